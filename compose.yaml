@@ -82,6 +82,7 @@ services:
   agent:
     <<: *lasting-role
     command: [run, worker, agent]
+    stop_grace_period: 620s  # it ends as soon as its sends in flight have, and after 610 s at the latest
     # Docker's default profiles forbid the user namespace and the mounts that the sandbox is made of. Only skills and checks
     # that are programs need it. To use those, give the profiles up for this container:
     # security_opt: [seccomp=unconfined, apparmor=unconfined]
@@ -92,6 +93,7 @@ services:
   recovery:
     <<: *lasting-role
     command: [run, worker, recovery]
+    stop_grace_period: 60s  # for a lookup or a notification, neither of which is lost if it is cut
     healthcheck:
       <<: *health
       test: [CMD, capyweb, run, check, recovery]

@@ -41,6 +41,15 @@ app.conf.update(
 app.set_default()
 
 
+@signals.worker_shutting_down.connect
+def _finish_sends(**_: object) -> None:
+    from capyweb import draining
+    from recovery.workers import stopping
+
+    stopping.ask()
+    draining.bound_this_worker()
+
+
 @signals.worker_process_init.connect
 def _take_presence(**_: object) -> None:
     from recovery.workers import jobs

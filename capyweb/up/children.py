@@ -61,6 +61,15 @@ class Child:
             )
         return self.process
 
+    @property
+    def is_running(self) -> bool:
+        return self.process is not None and self.process.poll() is None
+
+    def ask_to_stop(self) -> None:
+        if self.process:
+            self.process.send_signal(self.stop_signal)
+            self.process.send_signal(signal.SIGCONT)
+
     def kill(self) -> None:
         """Ends the process and all that it forked, or whatever an earlier `up` left of them."""
         if self.process:
@@ -76,9 +85,7 @@ def stop(children: Iterable[Child], *, patience: float) -> None:
     children = list(children)
     deadline = time.monotonic() + patience
     for child in children:
-        if child.process:
-            child.process.send_signal(child.stop_signal)
-            child.process.send_signal(signal.SIGCONT)
+        child.ask_to_stop()
     for child in children:
         if child.process:
             with suppress(subprocess.TimeoutExpired):

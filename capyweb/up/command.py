@@ -17,7 +17,7 @@ from django import db
 from capyweb import connections, environment, keys, memory, roles
 from capyweb.data_folder import DataFolder
 from capyweb.errors import SetupError
-from capyweb.up import binaries, children, servers
+from capyweb.up import binaries, children, finishing, servers
 from capyweb.up.children import Child, python
 from capyweb.up.server import Server
 from capyweb.up.supervisor import TICK, Supervisor
@@ -26,7 +26,7 @@ from capyweb.up.watchdog import kill_frozen_workers
 log = logging.getLogger("capyweb.up")
 
 _HOST = "127.0.0.1"
-_SECONDS_TO_FINISH = 8  # for a send in flight. One that takes longer is cut, and recovered at the next start
+_SECONDS_TO_STOP = 8  # for what is left once the workers have finished
 
 
 def up(folder: DataFolder, *, port: int, demo: bool) -> None:
@@ -44,14 +44,17 @@ def up(folder: DataFolder, *, port: int, demo: bool) -> None:
         with connections.explaining_database_errors(folder):
             roles.migrate()
 
-        parts = _parts(folder, port)
+        web, *workers = parts = _parts(folder, port)
         practice = Child("Demo", python("capyweb.demo", address), folder.run)
-        stack.callback(children.stop, [*parts, practice], patience=_SECONDS_TO_FINISH)
+        supervisor, finished = Supervisor(), threading.Event()
+        # These two outlast the workers: agents report their answers to one, and the demo's sends go to the other.
+        stack.callback(children.stop, [web, practice], patience=_SECONDS_TO_STOP)
+        stack.callback(finished.set)
+        stack.callback(finishing.finish, workers, supervisor)
         stack.callback(stop.set)
-        supervisor = Supervisor()
         for child in (*own_servers, *parts):
             supervisor.watch(child)
-        threading.Thread(target=kill_frozen_workers, args=[stop], daemon=True).start()
+        threading.Thread(target=kill_frozen_workers, args=[finished], daemon=True).start()
         greeter = threading.Thread(target=_welcome_when_healthy, args=[port, stop], daemon=True)
         greeter.start()
 

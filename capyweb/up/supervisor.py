@@ -45,6 +45,10 @@ class Supervisor:
             child.start()
         self._watched.append(_Watched(child, started_at=self._clock()))
 
+    def forget(self, child: Child) -> None:
+        """It is no longer started again."""
+        self._watched = [watched for watched in self._watched if watched.child is not child]
+
     def unable_to_start(self) -> list[Child]:
         return [watched.child for watched in self._watched if watched.failed_starts >= 3]
 

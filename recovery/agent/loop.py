@@ -19,15 +19,15 @@ from recovery.agent.models import Step
 from recovery.agent.planners import fixed, model
 from recovery.operations import sending
 from recovery.operations.shortcut import Shortcut
-from recovery.workers import wakeups
+from recovery.workers import stopping, wakeups
 from recovery.workers.models import Wakeup
 
-# After this long a task goes to the back of the queue, so that a long one holds up neither others nor a shutdown.
+# After this long a task goes to the back of the queue, so that a long one does not hold up others.
 _PASS_SECONDS = 5
 
 
 def run(task_id: UUID, *, worker: int) -> None:
-    if claim := take_up(task_id, worker):
+    if not stopping.is_asked() and (claim := take_up(task_id, worker)):
         started = time.monotonic()
         try:
             _pass(claim)
@@ -65,6 +65,7 @@ def _pass(claim: Claim) -> None:
     planner, shortcut = (model.moves, None) if plans.exists(claim.task_id) else (fixed.moves, Shortcut(claim))
     ends = time.monotonic() + _PASS_SECONDS
     for step in planner(claim):
+        stopping.check()
         if step:
             _run(step, claim, shortcut)
         elif time.monotonic() > ends:

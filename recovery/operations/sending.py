@@ -23,7 +23,7 @@ from recovery.operations.shortcut import Shortcut, record_first
 from recovery.questions import asking
 from recovery.reconcile import lookups, review
 from recovery.reconcile.situation import Situation
-from recovery.workers import presence
+from recovery.workers import presence, stopping
 from recovery.workers.wakeups import wake
 
 log = logging.getLogger(__name__)
@@ -80,6 +80,7 @@ def begin_first(operation: Operation, shortcut: Shortcut) -> Begun | None:
 
 def begin(operation_id: UUID, claim: Claim, *, compared: bool = False) -> Begun | review.Due | Uncompared | None:
     """Commits an attempt, if the rule and the grant allow one at this moment."""
+    stopping.check()
     # Read before the database's clock, so that our deadline is never later than the stored one.
     started = time.monotonic()
     with changing(operation_id, by_task=claim.task_id) as (operation, now):

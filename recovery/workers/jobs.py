@@ -15,6 +15,7 @@ from recovery.outside import attempts
 from recovery.reconcile import lookups, takeover
 from recovery.reconcile.books import running as comparisons
 from recovery.skills.sandbox import running
+from recovery.workers import stopping
 from recovery.workers.models import Job
 from recovery.workers.presence import Heartbeat, NoPresence
 
@@ -31,7 +32,7 @@ def start_process(job: Job) -> None:
 
 @shared_task(name="run", queue=Job.AGENT.value)
 def run(task_id: str) -> None:
-    with _sitting_out_outages():
+    with stopping.holding_back_sigterm(), _sitting_out_outages():
         try:
             loop.run(UUID(task_id), worker=_heartbeat.identity())
         except BaseException:

@@ -79,6 +79,9 @@ class Instance:
         try:
             if self.up:
                 self.up.terminate()
+                with suppress(subprocess.TimeoutExpired):
+                    self.up.wait(8)
+                self.up.terminate()  # a test may have left a send hanging
                 self.up.wait(30)
         finally:
             self.kill_everything()

@@ -22,6 +22,7 @@ from recovery.agent.dialogue import billing, endpoints, plans
 from recovery.agent.dialogue.models import EndpointVersion, ModelCall, Plan, ToolCall
 from recovery.agent.dialogue.prompt import Prompt
 from recovery.agent.dialogue.replies import Call, Failure, Reply
+from recovery.workers import stopping
 from recovery.workers.wakeups import wake_at
 
 _MOST_FAILURES = 12  # in a row. With the pauses between them that is six minutes, enough for a server to restart
@@ -65,7 +66,7 @@ def begin(plan: Plan, prompt: Prompt, now: datetime) -> Begun:
 
 
 def call(begun: Begun, claim: Claim) -> Reply | Failure:
-    """Call it outside any transaction. Raises `Superseded` if the task was taken over.
+    """Call it outside any transaction. Raises `Superseded` if the task was taken over, or the worker is stopping.
 
     A failure that comes back `lasting` is the end of trying. After any other, the task has been set to wake.
     """
@@ -77,11 +78,12 @@ def call(begun: Begun, claim: Claim) -> Reply | Failure:
         most_tokens=begun.most_tokens,
         is_wanted=lambda: still_wanted(claim),
     )
+    is_abandoned = isinstance(outcome, Failure) and stopping.is_asked()  # which is no fault of the model's
     with transaction.atomic():
         task, now = lock_task(claim.task_id), clock.now()
         plan = Plan.objects.get(task=task)
         _account(plan, begun.call, outcome, time.monotonic() - started, now)
-        is_wanted = claim.holds(task) and not task.finished
+        is_wanted = claim.holds(task) and not task.finished and not is_abandoned
         is_first_run = is_wanted and isinstance(outcome, Reply) and not (plan.faltered or begun.is_retry)
         billing.record(begun.call, CostKind.FIRST_RUN if is_first_run else CostKind.FAILURE)
         if is_wanted:
@@ -93,6 +95,8 @@ def call(begun: Begun, claim: Claim) -> Reply | Failure:
         plan.save()
         live.announce()
     claim.check(task)
+    if is_abandoned:
+        raise stopping.Stopping
     return outcome
 
 
@@ -115,6 +119,8 @@ def exchange(
 
 
 def still_wanted(claim: Claim) -> bool:
+    if stopping.is_asked():
+        return False
     try:
         return Task.objects.filter(id=claim.task_id, fence=claim.fence, status__in=UNFINISHED).exists()
     except DatabaseError:

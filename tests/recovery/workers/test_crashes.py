@@ -11,6 +11,7 @@ import psycopg
 import pytest
 import redis
 
+from capyweb.up import servers
 from ledger.exports.verifying import verify
 from ledger.sealing.signatures import SignedHead
 from recovery.workers.presence import LEASE
@@ -157,6 +158,22 @@ def test_an_answer_that_arrives_while_postgresql_is_down_is_kept(instance, shop)
     assert shop.counts == (2, 2)
 
 
+def test_a_second_sigterm_ends_a_worker_at_once_and_its_send_is_recovered(instance, shop):
+    held = shop.plan(Reply(held=True))
+    task = submit(instance, shop.config(lookup=True, **PATIENT))
+    process = sender(instance, held)
+    parent = process.parent()
+
+    def has_ended():
+        with suppress(psutil.NoSuchProcess):
+            parent.terminate()
+        return not is_alive(process)
+
+    wait_for(has_ended, seconds=30)
+    assert until(instance, task, "completed", state="confirmed")["attempts"][0]["ending"] == "interrupted"
+    assert shop.counts == (1, 1)
+
+
 def test_after_all_those_kills_the_workers_seal_every_event_into_a_chain_that_verifies(instance):
     def sealed_and_stored():
         with psycopg.connect(instance.data.database_url) as database:
@@ -171,3 +188,27 @@ def test_after_all_those_kills_the_workers_seal_every_event_into_a_chain_that_ve
         instance.call("POST", "/exports", {"format": "bundle"}).content
     )
     assert verify(bundle, head=head).problems == []
+
+
+def test_sigterm_waits_for_the_send_in_flight_and_begins_no_other(instance, shop):
+    """The last test here, since it leaves the instance stopped."""
+    held = shop.plan(Reply(held=True))
+    task = submit(instance, shop.config(**PATIENT), order(n=1), order(n=2))
+    pid = sender(instance, held).pid
+    instance.up.terminate()
+    wait_for(lambda: "Waiting up to" in instance.output, explain=lambda: instance.output)
+    with psycopg.connect(instance.data.database_url, autocommit=True) as database:
+        query = "SELECT max(lease_until) FROM recovery_worker WHERE pid = %s"
+        (lease,) = database.execute(query, [pid]).fetchone()
+        wait_for(lambda: database.execute(query, [pid]).fetchone()[0] > lease)
+    held.release.set()
+    assert (instance.up.wait(60), shop.counts) == (0, (1, 1))
+
+    with servers.running(instance.data.path) as running, psycopg.connect(running.database_url) as database:
+        stored = database.execute(
+            "SELECT worker, takeovers, EXISTS (SELECT FROM recovery_wakeup WHERE task_id = task.id), "
+            "ARRAY(SELECT state FROM ledger_operation WHERE task_id = task.id ORDER BY key) "
+            "FROM ledger_task task WHERE id = %s",
+            [task],
+        )
+        assert stored.fetchone() == (None, 0, True, ["recorded", "not_started"])
