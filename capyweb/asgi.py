@@ -1,6 +1,7 @@
 """The web server's entry point: pages, the API and MCP over HTTP, and one WebSocket."""
 
 import os
+import re
 from typing import Any
 
 from django.conf import settings
@@ -12,12 +13,16 @@ _django = get_asgi_application()  # loads the models, which the imports below ne
 from channels.routing import ProtocolTypeRouter  # noqa: E402
 from channels.sessions import CookieMiddleware  # noqa: E402
 
+from ledger import logs  # noqa: E402
 from recovery.api import waiting  # noqa: E402
 from recovery.mcp import door  # noqa: E402
 from recovery.web.socket import Changes  # noqa: E402
 
+_ID_IN_PATH = re.compile(r"/(task|operation)s/([0-9a-f-]{36})")
+
 
 async def _http(scope: Any, receive: Any, send: Any) -> None:
+    logs.concern(**dict(_ID_IN_PATH.findall(scope["path"])))
     serve = door.serve if scope["path"] in ("/mcp", "/mcp/") else waiting.holding(_pages_and_api)
     await serve(scope, receive, send)
 

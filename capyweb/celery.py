@@ -33,7 +33,6 @@ app.conf.update(
     task_ignore_result=True,
     worker_prefetch_multiplier=1,
     worker_enable_remote_control=False,
-    worker_hijack_root_logger=False,
     worker_redirect_stdouts=False,
     # The default of 4 s kills a new pool process that is merely slow to start on a busy machine.
     worker_proc_alive_timeout=30,
@@ -48,6 +47,11 @@ def _finish_sends(**_: object) -> None:
 
     stopping.ask()
     draining.bound_this_worker()
+
+
+@signals.setup_logging.connect
+def _keep_our_logging(**_: object) -> None:
+    """With a receiver here, Celery adds no handlers and no format of its own."""
 
 
 @signals.worker_process_init.connect

@@ -95,6 +95,7 @@ def _up(arguments: argparse.Namespace) -> None:
 
     # Practice records stay out of a real audit trail, from which nothing can be deleted.
     folder = DataFolder.from_environment(default="capyweb-demo" if arguments.demo else "capyweb")
+    _log_from("warning" if arguments.demo else "info")  # the demo tells its own story, beside the link to open
     up(folder, port=arguments.port, demo=arguments.demo)
 
 
@@ -162,10 +163,11 @@ def _solve(arguments: argparse.Namespace) -> None:
 
 def _run(arguments: argparse.Namespace) -> None:
     with memory.loading():
-        from capyweb import connections, environment, keys, roles
+        from capyweb import connections, environment, keys, log_lines, roles
 
     folder = DataFolder.from_environment()
     environment.load(folder)
+    _log_from("info")
     # Celery puts the current directory on the import path, where a stray file could stand in for a module.
     os.chdir("/")
     with connections.explaining_database_errors(folder):
@@ -175,6 +177,7 @@ def _run(arguments: argparse.Namespace) -> None:
         keys.require(folder)
         with memory.loading():
             django.setup()
+        log_lines.capture_the_rest()
         match arguments.role:
             case "migrate":
                 roles.migrate()
@@ -190,6 +193,10 @@ def _run(arguments: argparse.Namespace) -> None:
                 roles.check(arguments.part)
             case unknown:
                 raise AssertionError(unknown)
+
+
+def _log_from(level: str) -> None:
+    os.environ["CAPYWEB_LOG_LEVEL"] = os.environ.get("CAPYWEB_LOG_LEVEL") or level
 
 
 def _django(words: list[str]) -> None:

@@ -22,6 +22,8 @@ def load(folder: DataFolder) -> None:
     _check_time_zone()
     _check_worker_processes()
     _check_requests_per_minute()
+    _check_choice("CAPYWEB_LOG_FORMAT", "json", "text")
+    _check_choice("CAPYWEB_LOG_LEVEL", "info", "warning")
     os.environ["DJANGO_SETTINGS_MODULE"] = "capyweb.settings"
     os.environ["CAPYWEB_DATA_DIR"] = str(folder.path)
     os.environ["DATABASE_URL"] = os.environ.get("DATABASE_URL") or folder.database_url
@@ -87,6 +89,11 @@ def _check_requests_per_minute() -> None:
     text = os.environ.get("CAPYWEB_REQUESTS_PER_MINUTE")
     if text and not re.fullmatch(r"[1-9][0-9]{0,8}", text):
         raise SetupError("CAPYWEB_REQUESTS_PER_MINUTE must be a number from 1 to 999999999.")
+
+
+def _check_choice(name: str, *choices: str) -> None:
+    if os.environ.get(name, "") not in ("", *choices):
+        raise SetupError(f"{name} must be {' or '.join(choices)}.")
 
 
 def _split(text: str) -> SplitResult | None:

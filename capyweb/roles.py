@@ -14,6 +14,8 @@ from django.db import connection
 
 from capyweb import memory
 
+log = logging.getLogger(__name__)
+
 _MIGRATION_LOCK = int.from_bytes(b"capyweb!")
 
 
@@ -61,7 +63,7 @@ def worker(queue: str) -> None:
         _load("recovery.agent.dialogue.client")
     _quieten_celery()
     if queue == "agent" and (problem := running.problem_at_start()):  # before the fork, so that it is tried once
-        print(problem, "Only skills and checks that are programs need it.", file=sys.stderr)
+        log.warning("%s Only skills and checks that are programs need it.", problem)
     app.worker_main(
         [
             "--quiet",

@@ -2,6 +2,7 @@
 
 import os
 import re
+import sys
 from datetime import timedelta
 from pathlib import Path
 from urllib.parse import urlsplit
@@ -142,17 +143,22 @@ CHANNEL_LAYERS = {
     "default": {"BACKEND": "channels_redis.pubsub.RedisPubSubChannelLayer", "CONFIG": {"hosts": [REDIS_URL]}}
 }
 
+_log_format = os.environ.get("CAPYWEB_LOG_FORMAT") or ("text" if sys.stderr and sys.stderr.isatty() else "json")
+_log_level = (os.environ.get("CAPYWEB_LOG_LEVEL") or "warning").upper()  # `up` and `run` start from "info"
 LOGGING = {
     "version": 1,
     "disable_existing_loggers": False,
-    "formatters": {"plain": {"format": "{asctime} {levelname} {name}: {message}", "style": "{"}},
-    "handlers": {"stderr": {"class": "logging.StreamHandler", "formatter": "plain"}},
+    "formatters": {"json": {"()": "capyweb.log_lines.Json"}, "text": {"()": "capyweb.log_lines.Text"}},
+    "handlers": {"stderr": {"class": "logging.StreamHandler", "formatter": _log_format}},
     # Libraries stay at WARNING: below it they log whole conversations with a destination.
     "root": {"handlers": ["stderr"], "level": "WARNING"},
     "loggers": {
         "capyweb": {"level": "INFO"},
         "recovery": {"level": "INFO"},
+        "ledger": {"level": _log_level},
         "django": {"level": "ERROR"},
         "axes": {"level": "ERROR"},
+        # Celery's pool cuts this one off from the root. It reports a killed process.
+        "multiprocessing": {"handlers": ["stderr"], "level": "WARNING", "propagate": False},
     },
 }

@@ -2,8 +2,29 @@
 
 import hashlib
 
+from ledger import logs
 from ledger.models import Account, Event, Grant, Operation, Task
 from ledger.queries import insert
+
+# What the log is told of an event's data. The rest may be someone's prose, or a destination's.
+_LOGGED = frozenset(
+    [
+        "account",
+        "alarm",
+        "attempt",
+        "channel",
+        "decision",
+        "destination",
+        "finding",
+        "kind",
+        "layer",
+        "outcome",
+        "question",
+        "state",
+    ]
+)
+# A first attempt writes these in SQL. The log has `send.began` and `send.ended` for every attempt instead.
+_UNLOGGED = ("attempt.began", "evidence.answer")
 
 
 def record(
@@ -18,6 +39,9 @@ def record(
     else:
         event.grant = about
     insert(event)
+    if name not in _UNLOGGED:
+        ids = {"task_id": event.task_id, "operation_id": event.operation_id, "grant_id": event.grant_id}
+        logs.note_on_commit(name, **ids, actor=event.actor, **{key: data[key] for key in data if key in _LOGGED})
     return event
 
 

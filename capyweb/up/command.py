@@ -14,7 +14,7 @@ from contextlib import ExitStack, closing, suppress
 import django
 from django import db
 
-from capyweb import connections, environment, keys, memory, roles
+from capyweb import connections, environment, keys, log_lines, memory, roles
 from capyweb.data_folder import DataFolder
 from capyweb.errors import SetupError
 from capyweb.up import binaries, children, finishing, servers
@@ -41,6 +41,7 @@ def up(folder: DataFolder, *, port: int, demo: bool) -> None:
         binaries.provide_bubblewrap()
         with memory.loading():
             django.setup()
+        log_lines.capture_the_rest()
         with connections.explaining_database_errors(folder):
             roles.migrate()
 

@@ -7,7 +7,7 @@ from uuid import UUID
 from django.db import transaction
 from django.db.models import QuerySet
 
-from ledger import clock, costs, journal, tasks
+from ledger import clock, costs, journal, logs, tasks
 from ledger.locks import lock_operation, lock_operations, lock_task
 from ledger.models import Operation, State, Task
 from ledger.queries import compiled
@@ -67,7 +67,9 @@ def _pass(claim: Claim) -> None:
     for step in planner(claim):
         stopping.check()
         if step:
+            logs.concern(task=claim.task_id, operation=step.operation_id)
             _run(step, claim, shortcut)
+            logs.concern(task=claim.task_id)
         elif time.monotonic() > ends:
             wakeups.wake([claim.task_id])
             return

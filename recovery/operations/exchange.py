@@ -1,9 +1,7 @@
 """What goes to a connector, and what is kept of its reply."""
 
 import json
-import logging
 import time
-import traceback
 from datetime import timedelta
 from uuid import UUID
 
@@ -13,7 +11,6 @@ from ledger.models import Operation
 from ledger.queries import compiled
 from recovery.connectors.base import Connector, Request
 from recovery.connectors.wording import brief
-from recovery.reconcile.situation import Situation
 
 _HIDDEN = b"[secret]"
 _SHORTEST_SECRET = 4  # blotting out anything shorter would shred the answer, and so give the secret away
@@ -55,9 +52,3 @@ def clean_summary(summary: str, connector: Connector) -> str:
 
 def clean_reference(reference: str, connector: Connector) -> str:
     return brief(clean_summary(reference, connector), _LONGEST_REFERENCE)
-
-
-def log_failure(log: logging.Logger, what: str, seen: Situation, error: Exception) -> None:
-    """Leaves the exception's message out, since it may quote a URL or a header."""
-    trace = "".join(traceback.format_tb(error.__traceback__))
-    log.error("The %s of operation %s raised %s\n%s", what, seen.operation.id, type(error).__name__, trace)

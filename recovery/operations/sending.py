@@ -7,7 +7,7 @@ from uuid import UUID
 
 from django.db import InterfaceError, OperationalError, connection
 
-from ledger import instance, journal, tasks
+from ledger import instance, journal, logs, tasks
 from ledger.grants import coverage
 from ledger.models import Attempt, Ending, Finding, Operation
 from ledger.tasks import Claim, Superseded
@@ -121,6 +121,7 @@ def commit_attempt(ready: review.Ready, *, worker: int) -> Attempt:
 
 
 def send(begun: Begun, claim: Claim) -> SendResult:
+    logs.note("send.began", **logged(begun.situation.operation, begun.attempt))
     if begun.situation.operation.fits_id != begun.situation.version.id:
         return NotSent(MISFIT, needs_person=True)
     objection = ""
@@ -138,8 +139,8 @@ def send(begun: Begun, claim: Claim) -> SendResult:
 
     try:
         result = begun.situation.connector.send(begun.request, last_check)
-    except Exception as error:
-        exchange.log_failure(log, "send", begun.situation, error)
+    except Exception:
+        log.exception("A send failed unexpectedly.")
         return Unknown("Something unforeseen went wrong while it was being sent.")
     if objection and isinstance(result, NotSent):
         return _HeldBack(f"Nothing was sent, because {objection}.")
@@ -177,6 +178,7 @@ def _has_news(operation: Operation, attempt: Attempt) -> bool:
 
 def record(begun: Begun, result: SendResult, claim: Claim) -> None:
     """Waits for as long as the database is away: this process holds the only copy of the answer."""
+    logs.note("send.ended", **logged(begun.situation.operation, begun.attempt), ending=_ending(result))
     while True:
         try:
             return _record(begun, result, claim)
@@ -220,6 +222,11 @@ def _record(begun: Begun, result: SendResult, claim: Claim) -> None:
         else:
             journal.review_at(operation, now)
             wake([claim.task_id])
+
+
+def logged(operation: Operation, attempt: Attempt) -> dict[str, object]:
+    where = {"destination": operation.destination.name, "attempt": attempt.number}
+    return {"task_id": operation.task_id, "operation_id": operation.id, **where}
 
 
 def _ending(result: SendResult) -> Ending:

@@ -8,7 +8,7 @@ from uuid import UUID
 
 from django.db import connection
 
-from ledger import journal
+from ledger import journal, logs
 from ledger.models import Source, State
 from recovery.connectors.results import Absent, CannotTell, LookupResult
 from recovery.operations import exchange
@@ -33,6 +33,7 @@ def reconcile(operation_id: UUID) -> None:
     """Reviews an operation whose time has come, with a lookup if the rule wants one."""
     with ExitStack() as stack:
         with changing(operation_id) as (operation, now):
+            logs.concern(task=operation.task_id, operation=operation_id)
             if operation.review_at is None or now < operation.review_at:
                 return
             found = review.reconsider(operation, now)
@@ -88,8 +89,8 @@ def _ask(seen: Situation, timeout: timedelta) -> LookupResult:
     request = exchange.request(seen.operation, within=min(seen.facts.traits.timeout, timeout))
     try:
         result = seen.connector.look_up(request, bytes(answer.body) if answer else None)
-    except Exception as error:
-        exchange.log_failure(log, "lookup", seen, error)
+    except Exception:
+        log.exception("A lookup failed unexpectedly.")
         return CannotTell("The lookup failed unexpectedly.", failed=True)
     if isinstance(result, Absent):
         if seen.facts.moved:

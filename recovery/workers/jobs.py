@@ -8,6 +8,7 @@ from uuid import UUID
 from celery import shared_task
 from django.db import InterfaceError, OperationalError
 
+from ledger import logs
 from ledger.sealing import sealer
 from recovery.agent import loop
 from recovery.notify import delivering, heartbeat
@@ -32,7 +33,7 @@ def start_process(job: Job) -> None:
 
 @shared_task(name="run", queue=Job.AGENT.value)
 def run(task_id: str) -> None:
-    with stopping.holding_back_sigterm(), _sitting_out_outages():
+    with stopping.holding_back_sigterm(), _job(task=task_id):
         try:
             loop.run(UUID(task_id), worker=_heartbeat.identity())
         except BaseException:
@@ -43,20 +44,20 @@ def run(task_id: str) -> None:
 
 @shared_task(name="take_over", queue=Job.RECOVERY.value)
 def take_over(task_id: str) -> None:
-    with _sitting_out_outages():
+    with _job(task=task_id):
         for operation_id in takeover.take_over(UUID(task_id)):
             lookups.reconcile(operation_id)
 
 
 @shared_task(name="take_over_lease", queue=Job.RECOVERY.value)
 def take_over_lease(operation_id: str) -> None:
-    with _sitting_out_outages():
+    with _job(operation=operation_id):
         attempts.take_over(UUID(operation_id))
 
 
 @shared_task(name="reconcile", queue=Job.RECOVERY.value)
 def reconcile(operation_id: str) -> None:
-    with _sitting_out_outages():
+    with _job(operation=operation_id):
         try:
             lookups.reconcile(UUID(operation_id))
         except Exception:
@@ -66,31 +67,37 @@ def reconcile(operation_id: str) -> None:
 
 @shared_task(name="notify", queue=Job.RECOVERY.value)
 def notify(channel_id: str) -> None:
-    with _sitting_out_outages():
+    with _job():
         delivering.deliver(UUID(channel_id))
 
 
 @shared_task(name="ping", queue=Job.RECOVERY.value)
 def ping() -> None:
-    with _sitting_out_outages():
+    with _job():
         heartbeat.ping()
 
 
 @shared_task(name="seal", queue=Job.RECOVERY.value)
 def seal() -> None:
-    with _sitting_out_outages():
+    with _job():
         sealer.run()
 
 
 @shared_task(name="compare", queue=Job.RECOVERY.value)
 def compare(comparison_id: int) -> None:
-    with _sitting_out_outages():
+    with _job():
         comparisons.step(comparison_id)
 
 
 @contextmanager
-def _sitting_out_outages() -> Iterator[None]:
+def _job(*, task: str | None = None, operation: str | None = None) -> Iterator[None]:
+    """Logs under these ids, and sits out an outage. Whatever fails, the work is still due at the next sweep."""
+    logs.concern(task=task, operation=operation)
     try:
         yield
     except (NoPresence, InterfaceError, OperationalError) as error:
         log.warning("The database failed, so this work waits for the next sweep: %s", str(error).partition("\n")[0])
+    except Exception:
+        log.exception("A job failed.")
+    finally:
+        logs.concern()

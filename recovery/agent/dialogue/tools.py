@@ -102,7 +102,7 @@ def carry_out(call: ToolCall, claim: Claim) -> Step | None:
     except DatabaseError:
         raise
     except Exception:
-        log.exception("A tool failed in task %s", task.id)
+        log.exception("A tool failed unexpectedly.")
         call.result, call.failed = exact_json.dumps({"error": "Not carried out. The tool itself failed."}), True
     call.save(update_fields=["result", "failed", "step", "repeat"])
     live.announce()

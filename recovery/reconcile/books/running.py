@@ -1,7 +1,6 @@
 """The job: one step of one comparison. It changes no operation and sends nothing. At most it requests a lookup."""
 
 import logging
-import traceback
 from collections import Counter
 from collections.abc import Sequence
 from contextlib import suppress
@@ -150,9 +149,8 @@ def _set_back(comparison: Comparison, error: Exception) -> None:
     is_final = isinstance(error, Invalid | listing.TooMany)
     if is_final or isinstance(error, Unlisted):
         comparison.error = str(error)
-    else:  # its message may quote a URL or a header
-        trace = "".join(traceback.format_tb(error.__traceback__))
-        log.error("Comparison %s raised %s\n%s", comparison.id, type(error).__name__, trace)
+    else:
+        log.error("Comparison %s failed unexpectedly.", comparison.id, exc_info=error)
         comparison.error = "It failed unexpectedly."
     with claims.finishing(comparison) as now:
         if is_final or comparison.tries >= _TRIES:

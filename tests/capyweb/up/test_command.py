@@ -49,7 +49,8 @@ def test_the_output_is_calm_and_ends_with_the_set_up_link(instance: Instance) ->
 
     assert re.fullmatch(rf"{instance.url}/setup/[\w-]{{20,}}", link)
     assert instance.output.split()[-1] == link
-    assert not re.search("warning|error|traceback", instance.output, re.IGNORECASE), instance.output
+    alarming = [line for line in instance.output.splitlines() if re.search("(?i)warning|error|traceback", line)]
+    assert ["No sandbox" in line for line in alarming] == [True], instance.output
 
 
 def test_the_only_port_is_the_web_servers_on_loopback(instance: Instance) -> None:

@@ -6,6 +6,7 @@ import pytest
 from django.db import OperationalError, connection, transaction
 
 import recovery
+from capyweb import log_lines
 from ledger import journal
 from ledger.errors import Conflict
 from ledger.models import DestinationVersion, Event, Evidence
@@ -81,6 +82,7 @@ def test_the_attempt_is_committed_and_no_transaction_is_open_while_it_is_sent(wo
 
 def test_anything_unforeseen_is_unknown_and_its_message_is_kept_out_of_the_log(world, shop, caplog):
     world.destination(shop.config())
+    caplog.handler.setFormatter(log_lines.Json())
     secret = "hunter2"
     with mock.patch.object(HttpConnector, "send", side_effect=ValueError(secret)):
         task = world.run()

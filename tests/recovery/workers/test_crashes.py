@@ -1,6 +1,7 @@
 """Real Celery workers, killed and frozen in the middle of real sends. The destinations do the counting."""
 
 import csv
+import json
 import os
 import signal
 from contextlib import suppress
@@ -80,6 +81,26 @@ def test_a_worker_killed_after_the_final_dot_leaves_it_to_a_person(instance, dec
         decide(instance, asked, decision)
         until(instance, task, status)
         assert len(smtp.deliveries) == deliveries
+
+
+def test_the_log_tells_of_a_kill_in_lines_of_json_with_ids_and_without_secrets(instance, shop):
+    cut = shop.plan(Reply(held=True))
+    config = shop.config(headers={"Authorization": "Bearer hunter2"}, **PATIENT)
+    task = submit(instance, config, order(text="For your eyes only"))
+    killed = sender(instance, cut)
+    killed.kill()
+    asked = until(instance, task, "waiting", waiting_for="decision")
+    decide(instance, asked, "confirm")
+    wait_for(lambda: f'"task.completed","task_id":"{task}"' in instance.output, explain=lambda: instance.output)
+
+    lines = [json.loads(line) for line in instance.output.partition(instance.link())[2].strip().splitlines()]
+    ours = {each["message"]: each for each in lines if each.get("task_id") == task}
+    assert ours["send.began"]["pid"] == killed.pid
+    assert ours["task.taken_over"]["level"] == "warning"
+    for message in "send.began", "evidence.takeover", "question.asked", "question.decided":
+        assert ours[message]["operation_id"] == asked["id"]
+    for secret in "hunter2", "For your eyes only", "ana@acme.example", "I asked", instance.owner_token:
+        assert secret not in instance.output
 
 
 def test_a_frozen_worker_is_killed_before_anything_is_sent_again(instance, shop):
