@@ -35,9 +35,6 @@ DATABASES["default"]["CONN_HEALTH_CHECKS"] = True
 DATABASES["default"]["OPTIONS"] = {
     "connect_timeout": 5,
     "prepare_threshold": 3,  # uses of a statement from ledger/queries.py, after which the connection keeps its plan
-    # No transaction here waits for anything but the database, so one that sits idle belongs to a frozen process.
-    # Ending it frees the rows that a takeover needs.
-    "options": "-c idle_in_transaction_session_timeout=20s",
     **DATABASES["default"].get("OPTIONS", {}),
 }
 DEFAULT_AUTO_FIELD = "django.db.models.BigAutoField"
