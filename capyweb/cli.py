@@ -60,6 +60,9 @@ def _parser() -> tuple[argparse.ArgumentParser, list[str]]:
     reset.add_argument("--clear-second-factor", action="store_true", help="also switch the second factor off")
     reset.set_defaults(command=_reset_password)
 
+    doctor = commands.add_parser("doctor", help="check the set-up, and say how to mend it; changes nothing")
+    doctor.set_defaults(command=_doctor)
+
     books.add_commands(commands)
     solve = commands.add_parser("solve", help="solve a file of problems, with stored skills or else with a model")
     solve.add_argument(
@@ -147,6 +150,13 @@ def _reset_password(arguments: argparse.Namespace) -> None:
         print(mail.address_of(link))
     if not os.environ.get("CAPYWEB_PUBLIC_URL"):
         print("If you reach Capyweb at another address or port, put that at the start of the link.", file=sys.stderr)
+
+
+def _doctor(arguments: argparse.Namespace) -> None:
+    with memory.loading():
+        from capyweb.doctor.command import doctor
+
+    doctor(DataFolder.from_environment())
 
 
 def _solve(arguments: argparse.Namespace) -> None:

@@ -11,20 +11,41 @@ import redis
 from capyweb.data_folder import DataFolder
 from capyweb.errors import SetupError
 
+USE_SESSION_MODE = "Connect directly, or set the pooler to session mode: in PgBouncer, pool_mode = session."
 _SECONDS_TO_ANSWER = 5
 
 
 def require_database() -> None:
-    with _connect() as connection:
-        version, encoding = connection.info.server_version, connection.info.parameter_status("server_encoding")
-    if version < 14_0000:
-        raise SetupError(f"DATABASE_URL names PostgreSQL {version // 1_0000}. Capyweb needs 14 or later.")
-    if encoding != "UTF8":
-        raise SetupError(f"DATABASE_URL names a database in {encoding}. Create one with ENCODING 'UTF8'.")
+    with connect() as connection:
+        if unfit := unfitness(connection):
+            raise SetupError(unfit)
+    if not keeps_sessions():
+        raise SetupError(f"DATABASE_URL names a pooler that breaks the workers' locks. {USE_SESSION_MODE}")
+
+
+def unfitness(connection: psycopg.Connection) -> str:
+    if (version := connection.info.server_version) < 14_0000:
+        return f"DATABASE_URL names PostgreSQL {version // 1_0000}. Capyweb needs 14 or later."
+    if (encoding := connection.info.parameter_status("server_encoding")) != "UTF8":
+        return f"DATABASE_URL names a database in {encoding}. Create one with ENCODING 'UTF8'."
+    return ""
+
+
+def keeps_sessions() -> bool:
+    """Whether each client has a server process to itself, which it has not behind a pooler in transaction mode.
+
+    Such a pooler hands out the process that was freed last, which two clients then share, or else each in turn, so
+    that one client meets several. This order of asking shows either.
+    """
+    with connect() as one, connect() as other:
+        met: dict[psycopg.Connection, set[object]] = {one: set(), other: set()}
+        for client in (one, one, other, other) * 2:
+            met[client].add(client.execute("SELECT pg_backend_pid()", prepare=False).fetchone())
+    return len(met[one]) == len(met[other]) == 1 and met[one] != met[other]
 
 
 def database_has_ledger() -> bool:
-    with _connect() as connection:
+    with connect() as connection:
         try:
             return connection.execute("SELECT 1 FROM django_migrations WHERE app = 'ledger'").fetchone() is not None
         except psycopg.errors.UndefinedTable:
@@ -60,7 +81,7 @@ def explaining_database_errors(folder: DataFolder) -> Iterator[None]:
         raise SetupError("The database is not set up yet. Run this again once `capyweb up` is ready.") from None
 
 
-def _connect() -> psycopg.Connection:
+def connect() -> psycopg.Connection:
     try:
         return psycopg.connect(os.environ["DATABASE_URL"], autocommit=True, connect_timeout=_SECONDS_TO_ANSWER)
     except psycopg.OperationalError as error:

@@ -4,6 +4,7 @@ import ipaddress
 import os
 import re
 import zoneinfo
+from collections.abc import Callable
 from urllib.parse import SplitResult, urlsplit
 
 from capyweb import keys
@@ -15,20 +16,36 @@ _MOST_WORKER_PROCESSES = 32  # on two queues with two connections each, they lea
 
 def load(folder: DataFolder) -> None:
     """Creates neither the folder nor its secrets. A variable that is empty counts as unset."""
-    _check_server_url("DATABASE_URL", "postgresql", "postgres")
-    _check_server_url("REDIS_URL", "redis", "rediss", "unix")
-    _check_public_url()
-    _check_trusted_proxies()
-    _check_time_zone()
-    _check_worker_processes()
-    _check_requests_per_minute()
-    _check_choice("CAPYWEB_LOG_FORMAT", "json", "text")
-    _check_choice("CAPYWEB_LOG_LEVEL", "info", "warning")
+    for mistake in mistakes():
+        raise SetupError(mistake)
     os.environ["DJANGO_SETTINGS_MODULE"] = "capyweb.settings"
     os.environ["CAPYWEB_DATA_DIR"] = str(folder.path)
     os.environ["DATABASE_URL"] = os.environ.get("DATABASE_URL") or folder.database_url
     os.environ["REDIS_URL"] = os.environ.get("REDIS_URL") or folder.redis_url
     keys.load(folder)
+
+
+def mistakes() -> list[str]:
+    """A sentence for each variable that is set wrongly."""
+    checks: list[Callable[[], None]] = [
+        lambda: _check_server_url("DATABASE_URL", "postgresql", "postgres"),
+        lambda: _check_server_url("REDIS_URL", "redis", "rediss", "unix"),
+        _check_public_url,
+        _check_trusted_proxies,
+        _check_time_zone,
+        _check_worker_processes,
+        _check_requests_per_minute,
+        _check_metrics_token,
+        lambda: _check_choice("CAPYWEB_LOG_FORMAT", "json", "text"),
+        lambda: _check_choice("CAPYWEB_LOG_LEVEL", "info", "warning"),
+    ]
+    found = []
+    for check in checks:
+        try:
+            check()
+        except SetupError as error:
+            found.append(str(error))
+    return found
 
 
 def _check_server_url(name: str, *schemes: str) -> None:
@@ -89,6 +106,12 @@ def _check_requests_per_minute() -> None:
     text = os.environ.get("CAPYWEB_REQUESTS_PER_MINUTE")
     if text and not re.fullmatch(r"[1-9][0-9]{0,8}", text):
         raise SetupError("CAPYWEB_REQUESTS_PER_MINUTE must be a number from 1 to 999999999.")
+
+
+def _check_metrics_token() -> None:
+    text = os.environ.get("CAPYWEB_METRICS_TOKEN")
+    if text and not re.fullmatch(r"[!-~]{32,}", text):  # nothing slows a guesser down
+        raise SetupError("CAPYWEB_METRICS_TOKEN must be 32 or more characters, such as `openssl rand -hex 32` prints.")
 
 
 def _check_choice(name: str, *choices: str) -> None:

@@ -9,7 +9,7 @@ from pathlib import Path
 from capyweb.data_folder import DataFolder, sync_folder
 from capyweb.errors import SetupError
 
-_FILES = {"CAPYWEB_SECRET_KEY": "secret-key", "CAPYWEB_ENCRYPTION_KEY": "encryption-key"}
+FILES = {"CAPYWEB_SECRET_KEY": "secret-key", "CAPYWEB_ENCRYPTION_KEY": "encryption-key"}
 
 
 def load(folder: DataFolder) -> None:
@@ -40,7 +40,7 @@ def require(folder: DataFolder) -> None:
 
 
 def _missing(folder: DataFolder) -> dict[str, Path]:
-    return {variable: folder.secrets / name for variable, name in _FILES.items() if not os.environ.get(variable)}
+    return {variable: folder.secrets / name for variable, name in FILES.items() if not os.environ.get(variable)}
 
 
 def _write_once(file: Path, text: str) -> None:

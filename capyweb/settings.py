@@ -16,6 +16,7 @@ _ASSETS = _PACKAGE if (_PACKAGE / "templates").is_dir() else _PACKAGE.parent
 DEBUG = False
 SECRET_KEY = os.environ.get("CAPYWEB_SECRET_KEY", "")
 ENCRYPTION_KEY = os.environ.get("CAPYWEB_ENCRYPTION_KEY", "")
+METRICS_TOKEN = os.environ.get("CAPYWEB_METRICS_TOKEN", "")
 REDIS_URL = os.environ.get("REDIS_URL", "")
 # Spelt as a browser spells an origin, with which it is compared: in lower case, and without a default port.
 PUBLIC_URL = os.environ.get("CAPYWEB_PUBLIC_URL", "").rstrip("/").lower()

@@ -3,23 +3,20 @@
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 
-from django.db.models import Count, Min
 from django.http import HttpRequest, HttpResponse, JsonResponse
 from django.views.decorators.cache import never_cache
 from django.views.decorators.http import require_safe
 
 from ledger import clock
-from ledger.models import Operation
 from recovery import reading
 from recovery.notify import status as notifications
 from recovery.web import words
 from recovery.web.access import Request, page
 from recovery.web.rendering import live_page
-from recovery.workers import health, presence, wakeups
+from recovery.workers import broker, health, presence
 from recovery.workers.models import Job, Worker
 
 _LATE = timedelta(seconds=30)
-_RESTART = "Restart Capyweb if this lasts. Tasks wait until then, and nothing is lost."
 
 
 @dataclass(frozen=True)
@@ -27,6 +24,9 @@ class Part:
     name: str
     is_well: bool
     summary: str
+    remedy: str = ""
+    """For an operator, if it is not well. `capyweb doctor` prints it."""
+    stops_work: bool = False
 
 
 @require_safe
@@ -38,60 +38,78 @@ def healthz(request: HttpRequest) -> JsonResponse:
 
 @page
 def health_page(request: Request) -> HttpResponse:
-    has_broker = health.check()["broker"]
+    redis = _redis()
     with reading.snapshot():
-        now, workers = clock.now(), presence.live_workers()
-        woken = wakeups.due(now).filter(task__worker=None).aggregate(many=Count("task", distinct=True), at=Min("at"))
-        due = Operation.objects.filter(review_at__lte=now).aggregate(many=Count("id"), at=Min("review_at"))
-        parts = [
-            _workers("Task workers", [each for each in workers if each.job == Job.AGENT]),
-            _queue("Tasks in the queue", woken["many"], woken["at"], now),
-            _workers("Recovery workers", [each for each in workers if each.job == Job.RECOVERY]),
-            _queue("Checks in the queue", due["many"], due["at"], now),
-            _sweep(max(filter(None, (each.swept_at for each in workers)), default=None), now),
-            Part("Redis", has_broker, "It answers." if has_broker else f"It does not answer. {_RESTART}"),
-            _notifications(),
-            *_sandbox([each for each in workers if each.job == Job.AGENT]),
-        ]
-        if frozen := presence.frozen_workers():
-            where = words.listed([f"process {each.pid} on {each.host}" for each in frozen])
-            parts.append(Part("Frozen workers", False, f"What they were sending waits until they end: {where}."))
-        return live_page(request, "settings/health.html", {"parts": parts}, title="Health")
+        return live_page(request, "settings/health.html", {"parts": [*parts(clock.now()), redis]}, title="Health")
 
 
-def _workers(name: str, alive: list[Worker]) -> Part:
-    if not alive:
-        return Part(name, False, f"None is alive. {_RESTART}")
+def parts(now: datetime) -> list[Part]:
+    """All that the database can tell."""
+    workers, backlogs = presence.live_workers(), health.backlogs(now)
+    return [
+        _workers("Task workers", Job.AGENT, workers),
+        _queue("Tasks in the queue", backlogs[Job.AGENT], now),
+        _workers("Recovery workers", Job.RECOVERY, workers),
+        _queue("Checks in the queue", backlogs[Job.RECOVERY], now),
+        _sweep(health.last_sweep(workers), now),
+        *_frozen(),
+        _notifications(),
+        *_sandbox([each for each in workers if each.job == Job.AGENT]),
+    ]
+
+
+def _workers(name: str, queue: Job, workers: list[Worker]) -> Part:
+    if not (alive := [each for each in workers if each.job == queue]):
+        remedy = f"Start `capyweb up`, or `capyweb run worker {queue}`."
+        return Part(name, False, "None is alive.", remedy, stops_work=True)
     return Part(name, True, f"{len(alive)} alive, on {words.listed(sorted({each.host for each in alive}))}.")
 
 
-def _queue(name: str, many: int, oldest: datetime | None, now: datetime) -> Part:
-    if oldest is None:
+def _queue(name: str, backlog: health.Backlog, now: datetime) -> Part:
+    if backlog.oldest is None:
         return Part(name, True, "None is waiting for a worker.")
-    return Part(
-        name, now - oldest < _LATE, f"{many:,} waiting for a worker, the oldest for {words.span(now - oldest)}."
-    )
+    waited = now - backlog.oldest
+    summary = f"{backlog.size:,} waiting for a worker, the oldest for {words.span(waited)}."
+    remedy = "Add workers, or raise CAPYWEB_WORKER_PROCESSES. Every machine must have the same REDIS_URL."
+    return Part(name, waited < _LATE, summary, remedy)
 
 
 def _sweep(at: datetime | None, now: datetime) -> Part:
+    remedy = "Start `capyweb up`, or `capyweb run sweeper`. If one runs, its log says what delays it."
     if at is None:
-        return Part("Last sweep", False, f"No sweeper has found work for the workers. {_RESTART}")
-    return Part("Last sweep", now - at < _LATE, f"{words.span(now - at)} ago.")
+        return Part("Last sweep", False, "No sweeper has found work for the workers.", remedy, stops_work=True)
+    return Part("Last sweep", now - at < _LATE, f"{words.span(now - at)} ago.", remedy, stops_work=True)
+
+
+def _frozen() -> list[Part]:
+    if not (frozen := presence.frozen_workers()):
+        return []
+    where = words.listed([f"process {each.pid} on {each.host}" for each in frozen])
+    remedy = "End each with `kill -9`. If it is gone already, a pooler is keeping its session open."
+    return [Part("Frozen workers", False, f"What they were sending waits until they end: {where}.", remedy)]
+
+
+def _redis() -> Part:
+    answers = broker.answers()
+    return Part("Redis", answers, "It answers." if answers else "It does not answer.", stops_work=True)
 
 
 def _sandbox(alive: list[Worker]) -> list[Part]:
     """As the workers found it. This process may be on another machine, and runs no program."""
     if lacking := next((each for each in alive if each.no_sandbox), None):
-        return [Part("Sandbox", False, f"On {lacking.host}: {lacking.no_sandbox} Tasks that need no program go on.")]
+        summary = f"On {lacking.host}: {lacking.no_sandbox} Tasks that need no program go on."
+        return [Part("Sandbox", False, summary, "To use skills, mend that and restart the task workers there.")]
     return [Part("Sandbox", True, "It worked when the task workers started.")] if alive else []
 
 
 def _notifications() -> Part:
     found = notifications.summary()
     if found.failing:
-        return Part("Notifications", False, f"{found.failing:,} failed. {found.last_error}")
+        remedy = "Correct the channel under Settings, Notifications, and send a test."
+        return Part("Notifications", False, f"{found.failing:,} failed. {found.last_error}", remedy)
     if not found.channels:
-        return Part("Notifications", False, "No channel is set up, so nobody is told of a question.")
+        remedy = "Add one under Settings, Notifications."
+        return Part("Notifications", False, "No channel is set up, so nobody is told of a question.", remedy)
     return Part(
         "Notifications", True, f"{words.count(found.channels, 'channel')}. None failed, {found.waiting:,} waiting."
     )

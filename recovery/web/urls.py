@@ -10,6 +10,7 @@ from recovery.web import (
     health,
     hooks,
     inbox,
+    metrics,
     practice,
     questions,
     rendering,
@@ -21,6 +22,7 @@ from recovery.web import (
 
 urlpatterns = [
     path("healthz", health.healthz),
+    path("metrics", metrics.metrics),
     path("hooks/<slug:name>", hooks.receive, name="hook"),
     path("", include("recovery.web.accounts.urls")),
     path("", inbox.home, name="home"),

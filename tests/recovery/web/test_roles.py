@@ -119,7 +119,7 @@ def outcome(response):
 def test_every_url_is_listed():
     pages = " ".join([PUBLIC, READERS, OWN_FORMS, OWNER_PAGES, OWNER_ACTIONS, BOOKKEEPING_ACTIONS]).split()
     api = {f"api/v1/{line.partition(':')[2]}" for lines in API.values() for line in lines.split()}
-    assert {shape(route) for route in routes()} == {*pages, *api, "api/v1/"}
+    assert {shape(route) for route in routes()} == {*pages, *api, "api/v1/", "metrics"}  # see test_metrics.py
 
 
 def test_pages_fragments_and_downloads_open_only_to_their_roles_and_reading_changes_nothing(world, urls):
