@@ -21,9 +21,7 @@ def main(address: str) -> None:
 
     settings.PRACTICE_FOLDER.mkdir(exist_ok=True)
     http_port, smtp_port = _ports(settings.PRACTICE_FOLDER / "ports.json")
-    practice = Practice(
-        PracticeLog(settings.PRACTICE_FOLDER), demo.kill_sender, http_port=http_port, smtp_port=smtp_port
-    )
+    practice = Practice(PracticeLog(settings.PRACTICE_FOLDER), demo.interfere, http_port=http_port, smtp_port=smtp_port)
     practice.start()
     demo.set_up(practice)
     for key in demo.TASKS:

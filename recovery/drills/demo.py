@@ -15,7 +15,7 @@ from ledger import destinations as stored
 from ledger.models import Attempt, Destination, Role, Task
 from recovery import destinations, grants
 from recovery.agent import submitting
-from recovery.drills.practice import Practice
+from recovery.drills.practice import Fate, Moment, Practice, Request
 from recovery.workers.models import Worker
 
 _OWNER = "The demo"
@@ -76,7 +76,13 @@ def submit(key: str) -> Task:
     return submitting.submit(inputs.parse(submitting.NewTask, request), by=accounts.ensure(_OWNER, Role.OWNER))[0]
 
 
-def kill_sender(operation_id: str) -> bool:
+def interfere(request: Request, moment: Moment) -> Fate:
+    """The payment is lost with its sender. The other two have had their effect by then."""
+    is_time = moment == (Moment.BEFORE_EFFECT if request.destination == "payments" else Moment.AFTER_EFFECT)
+    return Fate.CUT if is_time and _kill_sender(request.operation) else Fate.GO_ON
+
+
+def _kill_sender(operation_id: str) -> bool:
     """Sends SIGKILL to the worker that is inside this operation's first attempt, if it is one of the demo's three."""
     try:
         first = Attempt.objects.filter(operation__key__in=TASKS, number=1, ending="").select_related("operation__task")

@@ -17,6 +17,7 @@ class Entry:
     kind: Kind
     note: str
     content: str = ""
+    recipients: list[str] = field(default_factory=list)
     at: datetime = field(default_factory=lambda: datetime.now(UTC))
 
 
@@ -47,9 +48,6 @@ class PracticeLog:
         text = self._path.read_text() if self._path.exists() else ""
         rows = map(json.loads, text.split("\n")[:-1])  # whatever follows the last newline is still being written
         return [Entry(**row | {"at": datetime.fromisoformat(row["at"])}) for row in rows]
-
-    def about(self, operation: str) -> list[Entry]:
-        return [entry for entry in self.entries() if entry.operation == operation]
 
     def by_destination(self) -> list[Received]:
         entries = self.entries()

@@ -9,7 +9,8 @@ import psutil
 import psycopg
 import pytest
 
-from tests.servers.instance import Instance, Role, is_alive, wait_for
+from capyweb.drill.instance import Role
+from tests.servers.instance import Instance, is_alive, wait_for
 
 ROLES: tuple[Role, ...] = ("postgresql", "redis", "web", "agent", "recovery", "sweeper")
 SWITCHED_OFF = "#!/bin/sh\n[ $1 = --version ] && echo bubblewrap 0.11.0 || { echo No namespaces >&2; exit 1; }\n"

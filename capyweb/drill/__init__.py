@@ -1,0 +1,1 @@
+"""`capyweb drill`: a throwaway instance, and the faults that are done to it from outside."""
