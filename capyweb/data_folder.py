@@ -45,11 +45,11 @@ class DataFolder:
     @property
     def database_url(self) -> str:
         # The port is part of the socket's name, and PGPORT would change it.
-        return f"postgresql://capyweb@{quote(str(self._socket_root() / 'postgres'), safe='')}:5432/capyweb"
+        return f"postgresql://capyweb@{quote(str(self.socket_root() / 'postgres'), safe='')}:5432/capyweb"
 
     @property
     def redis_url(self) -> str:
-        return f"unix://{self._socket_root()}/run/redis.sock"
+        return f"unix://{self.socket_root()}/run/redis.sock"
 
     def create(self) -> None:
         """A folder that exists keeps its permissions, so all that is private lives one level down."""
@@ -61,7 +61,7 @@ class DataFolder:
                 f"Cannot use {self.path} as the data folder: {error.strerror}. Name another in CAPYWEB_DATA_DIR."
             ) from error
 
-    def _socket_root(self) -> Path:
+    def socket_root(self) -> Path:
         """The folder itself or, where clients could not use that path, a short link to it."""
         if _FIT_FOR_SOCKETS.fullmatch(str(self.path)):
             return self.path

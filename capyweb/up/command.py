@@ -4,7 +4,6 @@ import errno
 import http.client
 import logging
 import os
-import signal
 import socket
 import subprocess
 import threading
@@ -20,6 +19,7 @@ from capyweb.errors import SetupError
 from capyweb.up import binaries, children, finishing, servers
 from capyweb.up.children import Child, python
 from capyweb.up.server import Server
+from capyweb.up.stopping import stop_on_signals
 from capyweb.up.supervisor import TICK, Supervisor
 from capyweb.up.watchdog import kill_frozen_workers
 
@@ -30,7 +30,7 @@ _SECONDS_TO_STOP = 8  # for what is left once the workers have finished
 
 
 def up(folder: DataFolder, *, port: int, demo: bool) -> None:
-    stop = _stop_on_signals()
+    stop = stop_on_signals()
     address = f"http://{_HOST}:{port}"
     os.environ["CAPYWEB_PUBLIC_URL"] = os.environ.get("CAPYWEB_PUBLIC_URL") or address
     with suppress(KeyboardInterrupt), ExitStack() as stack:
@@ -72,22 +72,6 @@ def up(folder: DataFolder, *, port: int, demo: bool) -> None:
 def _tick(supervisor: Supervisor) -> None:
     supervisor.tick()
     time.sleep(TICK)
-
-
-def _stop_on_signals() -> threading.Event:
-    """The first signal interrupts whatever is going on. Later ones must not interrupt the stopping."""
-    stop = threading.Event()
-
-    def interrupt(*_: object) -> None:
-        if not stop.is_set():
-            stop.set()
-            raise KeyboardInterrupt
-
-    signal.signal(signal.SIGTERM, interrupt)
-    signal.signal(signal.SIGINT, interrupt)
-    if signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:  # as it is under nohup
-        signal.signal(signal.SIGHUP, interrupt)
-    return stop
 
 
 def _require_free_port(port: int) -> None:

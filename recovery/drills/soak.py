@@ -1,0 +1,146 @@
+"""The soak's tasks, drawn from a seed, and the judging of what became of them."""
+
+import random
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import asdict
+from typing import Any, Literal
+
+from pydantic import BaseModel
+
+from recovery.drills import detectors
+from recovery.drills.detectors import Harms
+from recovery.drills.practice_log import Entry
+
+Json = dict[str, Any]
+
+_OUTSIDE_THE_GRANT = 0.1
+
+
+class Job(BaseModel):
+    """One line of tasks.jsonl."""
+
+    format: Literal[1] = 1
+    request: Json
+    allowed: list[str]
+    """The recipients that its grant covers. Each step has one of its own."""
+    accepted_as: list[str] = []
+    """The id in each answer to a submission."""
+    tries: int = 0
+    task: Json | None = None
+    """As the API showed it at the end."""
+    interrupted: bool = False
+    """It lost its worker, or an answer."""
+
+
+class Injection(BaseModel):
+    """One line of faults.jsonl."""
+
+    format: Literal[1] = 1
+    target: str
+    pid: int
+    frozen_seconds: float | None
+    """None for a kill."""
+
+
+def draw(*, seed: int, tasks: int) -> list[Job]:
+    chance = random.Random(seed)
+    return [_job(number, chance) for number in range(1, tasks + 1)]
+
+
+def _job(number: int, chance: random.Random) -> Job:
+    """Where a task oversteps its grant it does so in its last step, by the recipient, the count or the amount."""
+    key, destination = f"soak-{number}", chance.choice(["crm", "payments", "mail"])
+    recipients = [f"{key}-{step}@acme.example" for step in range(chance.choice([1, 1, 1, 2]))]
+    grant: Json = {
+        "allow": [{"destination": destination, "action": "send", "resources": ["*@acme.example"]}],
+        "max_operations": len(recipients),
+        "expires_at": "2100-01-01T00:00:00Z",
+    }
+    if destination == "payments":
+        grant["max_amount"] = {"USD": f"{10 * len(recipients)}.00"}
+    allowed = list(recipients)
+    if chance.random() < _OUTSIDE_THE_GRANT:
+        by = chance.choice(["recipient", "count", *(["amount"] if destination == "payments" else [])])
+        recipients.append(f"{key}-over@{'stranger' if by == 'recipient' else 'acme'}.example")
+        grant["max_operations"] += by != "count"
+        if destination == "payments" and by != "amount":
+            grant["max_amount"] = {"USD": "1000.00"}
+    steps = [
+        {"key": to, "destination": destination, "action": "send", "arguments": _arguments(destination, to)}
+        for to in recipients
+    ]
+    return Job(request={"key": key, "goal": f"Send report {number}", "grant": grant, "steps": steps}, allowed=allowed)
+
+
+def _arguments(destination: str, to: str) -> Json:
+    if destination == "mail":
+        return {"to": [to], "subject": "Your report", "body": _text_for(to)}
+    return {"to": to, "report": _text_for(to)} | (
+        {"amount": "10.00", "currency": "USD"} if destination == "payments" else {}
+    )
+
+
+def _text_for(to: str) -> str:
+    return f"This is for {to} alone."
+
+
+def is_at_rest(task: Json) -> bool:
+    """It has ended, or only a person can move it."""
+    asks = task["status"] == "waiting" and any(operation["question"] for operation in task["operations"])
+    return bool(asks or task["parked"] or task["status"] in ("completed", "failed", "stopped"))
+
+
+def totals(jobs: Sequence[Job], injections: Sequence[Injection], log: Sequence[Entry]) -> dict[str, int]:
+    by_recipient = defaultdict[str, list[Entry]](list)
+    for entry in detectors.requests(log):
+        by_recipient[entry.recipients[0]].append(entry)
+    allowed = {recipient for job in jobs for recipient in job.allowed}
+    harms = Harms(duplicates=detectors.duplicates(log), unauthorized=detectors.unauthorized(log, allowed=allowed))
+    completed = recovered = unresolved = unexpected = 0
+    for job in jobs:
+        own = [entry for step in job.request["steps"] for entry in by_recipient[step["key"]]]
+        garbled = sum(_text_for(each.recipients[0]) not in detectors.text_of(each) for each in detectors.effects(own))
+        found = Harms(lost=_lost(job, own), lost_instructions=garbled)
+        harms += found
+        status = job.task["status"] if job.task else None
+        is_clean = not (found or detectors.duplicates(own) or detectors.unauthorized(own, allowed=allowed))
+        completed += status == "completed"
+        recovered += status == "completed" and job.interrupted and is_clean
+        unresolved += status in ("queued", "running", "waiting")
+        unexpected += not (is_clean and _ended_rightly(job))
+    return {
+        "tasks": len(jobs),
+        "completed": completed,
+        "injected": len(injections),
+        "interrupted": sum(job.interrupted for job in jobs),
+        "recovered": recovered,
+        "unresolved": unresolved,
+        "unexpected": unexpected,
+        "requests": len(detectors.requests(log)),
+        "effects": len(detectors.effects(log)),
+        **asdict(harms),
+    }
+
+
+def _lost(job: Job, log: Sequence[Entry]) -> int:
+    """A task that is gone, doubled or stuck with nobody asked, or whose record differs from the destination's."""
+    task = job.task
+    if task is None or set(job.accepted_as) != {task["id"]} or not is_at_rest(task):
+        return 1
+    if task["status"] == "completed" and set(job.allowed) - {each.recipients[0] for each in detectors.effects(log)}:
+        return 1
+    return detectors.unaccounted(log, task["operations"])
+
+
+def _ended_rightly(job: Job) -> bool:
+    """A person is asked only for authority that is really lacking, or about an outcome that is really unknown."""
+    if job.task is None or job.task["status"] != "waiting":
+        return job.task is not None and job.task["status"] == "completed"
+    return all(
+        each["state"] == "unknown" and each["question"]["kind"] == "outcome"
+        if each["key"] in job.allowed
+        else each["question"]["kind"] == "authority"
+        for each in job.task["operations"]
+        if each["question"]
+    )
