@@ -19,8 +19,11 @@ def require_database() -> None:
     with connect() as connection:
         if unfit := unfitness(connection):
             raise SetupError(unfit)
-    if not keeps_sessions():
-        raise SetupError(f"DATABASE_URL names a pooler that breaks the workers' locks. {USE_SESSION_MODE}")
+    try:
+        if not keeps_sessions():
+            raise SetupError(f"DATABASE_URL names a pooler that breaks the workers' locks. {USE_SESSION_MODE}")
+    except psycopg.OperationalError as error:  # as from a pooler with no connection to spare
+        raise _unreachable(error) from None
 
 
 def unfitness(connection: psycopg.Connection) -> str:

@@ -26,7 +26,10 @@ class DataFolder:
     @classmethod
     def from_environment(cls, *, default: str = "capyweb") -> "DataFolder":
         named = os.environ.get("CAPYWEB_DATA_DIR") or platformdirs.user_data_dir(default)
-        return cls(Path(named).expanduser().resolve())
+        try:
+            return cls(Path(named).expanduser().resolve())
+        except RuntimeError as error:  # an unknown user after the ~, or links that go round
+            raise SetupError(f"Cannot use {named} as the data folder: {error}") from None
 
     @property
     def secrets(self) -> Path:

@@ -1,5 +1,6 @@
 """Runs the checks in order, and leaves out those that depend on one that found a fault."""
 
+import logging
 import os
 import signal
 import sys
@@ -10,10 +11,11 @@ from functools import partial
 import django
 import psycopg
 from django import db
+from django.core.exceptions import ImproperlyConfigured
 
 from capyweb import environment, memory
 from capyweb.data_folder import DataFolder
-from capyweb.doctor import machine, servers
+from capyweb.doctor import machine, schema, servers
 from capyweb.doctor.diagnosis import Diagnosis, Grade, fault
 from capyweb.errors import SetupError
 
@@ -44,6 +46,7 @@ class Report:
 
 
 def doctor(folder: DataFolder) -> None:
+    logging.disable()  # what a library says of a broken server, the report says better
     report = Report()
     is_whole = examine(folder, report)
     faults, warnings = report.grades.count(Grade.FAULT), report.grades.count(Grade.WARNING)
@@ -79,12 +82,15 @@ def examine(folder: DataFolder, report: Report) -> bool:
 
 
 def _examine_the_ledger(report: Report) -> bool:
-    with memory.loading():
-        django.setup()
-    from capyweb.doctor import instance, schema
+    def migrations() -> Diagnosis | dict[str, Diagnosis]:
+        with memory.loading():
+            django.setup()  # within a check, because Django reads DATABASE_URL its own way and may refuse it
+        return _read_only(schema.migrations)()
 
-    if not report.passes("Migrations", _read_only(schema.migrations)):
+    if not report.passes("Migrations", migrations):
         return False
+    from capyweb.doctor import instance
+
     checks: dict[str, Check] = {
         "Triggers": schema.triggers,
         "Encryption key": instance.encryption_key,
@@ -130,6 +136,8 @@ def _unable(error: Exception) -> Diagnosis:
             )
         case SetupError():
             return fault("It could not be checked.", str(error))
+        case ImproperlyConfigured():
+            return fault("Django cannot use these settings.", "DATABASE_URL must end in the name of the database.")
         case PermissionError():
             return fault(f"This user may not read {error.filename}.", "Run this as the user who owns the data folder.")
         case OSError() | UnicodeError():
