@@ -4,6 +4,7 @@ import recovery.agent.dialogue.models
 import recovery.agent.escalation.models
 import recovery.agent.models
 import recovery.agent.workspace.models
+import recovery.listing.models
 import recovery.notify.models
 import recovery.questions.models
 import recovery.reconcile.books.models

@@ -1,10 +1,9 @@
 """What the pages and the API may see. Reading never recovers: nothing here writes."""
 
-import re
 from collections.abc import Collection, Iterable
 from uuid import UUID
 
-from django.db.models import Case, Exists, OuterRef, Q, QuerySet, Value, When
+from django.db.models import Exists, OuterRef, Q, QuerySet
 
 from ledger import clock
 from ledger.models import Account, Attempt, Grant, Operation, Outcome, Role, State, Status, Task
@@ -23,29 +22,6 @@ def tasks_for(viewer: Account) -> QuerySet[Task]:
 def older_than(tasks: QuerySet[Task], last: Task) -> QuerySet[Task]:
     """The page after the one that ended with `last`."""
     return tasks.filter(Q(created_at__lt=last.created_at) | Q(id__lt=last.id), created_at__lte=last.created_at)
-
-
-def with_state(tasks: QuerySet[Task]) -> QuerySet[Task]:
-    """Adds `state`, as `least_certain` has it."""
-    steps = Step.objects.filter(task=OuterRef("id"), operation__withdrawn=False)
-    least = [When(Exists(steps.filter(operation__state=state)), then=Value(state)) for state in State.values]
-    return tasks.annotate(state=Case(*least, default=Value(State.NOT_STARTED.value)))
-
-
-def mentioning(tasks: QuerySet[Task], words: Iterable[str]) -> QuerySet[Task]:
-    """Each word must be in the goal, a key, or whom or what a step reaches. Message bodies are not searched."""
-    for word in words:
-        pattern = _in_any_case(word)
-        in_step = Q(operation__key__regex=pattern) | Q(operation__resources__regex=pattern)
-        steps = Step.objects.filter(in_step | Q(operation__destination__name__iexact=word), task=OuterRef("id"))
-        tasks = tasks.filter(Q(goal__regex=pattern) | Q(key__regex=pattern) | Exists(steps))
-    return tasks
-
-
-def _in_any_case(word: str) -> str:
-    """A pattern that spells the cases out, since a database in the C locale knows only those of ASCII."""
-    cases = ({each for each in (letter, letter.lower(), letter.upper()) if len(each) == 1} for letter in word)
-    return "".join(f"[{re.escape(''.join(sorted(each)))}]" for each in cases)
 
 
 def operations_for(viewer: Account) -> QuerySet[Operation]:
@@ -89,7 +65,10 @@ def running(operation_ids: Collection[UUID]) -> set[UUID]:
 
 
 def least_certain(operations: Iterable[Operation]) -> State:
-    states = (operation.state for operation in operations if not operation.withdrawn)
+    return least_of(operation.state for operation in operations if not operation.withdrawn)
+
+
+def least_of(states: Iterable[str]) -> State:
     return State(min(states, key=State.values.index, default=State.NOT_STARTED))
 
 
@@ -100,11 +79,11 @@ def is_verified(task: Task, operations: Iterable[Operation]) -> bool:
     return task.status == Status.COMPLETED and confirmed and bool(effects or task.has_checks)
 
 
-def only_verified(tasks: QuerySet[Task]) -> QuerySet[Task]:
-    """As `is_verified` has it."""
+def verified() -> Q:
+    """`is_verified`, as a condition on tasks."""
     effects = Step.objects.filter(task=OuterRef("id"), operation__effects__gt=0)
     unconfirmed = effects.exclude(operation__state=State.CONFIRMED, operation__outcome=Outcome.APPLIED)
-    return tasks.filter(Q(has_checks=True) | Exists(effects), ~Exists(unconfirmed), status=Status.COMPLETED)
+    return Q(Q(has_checks=True) | Exists(effects), ~Exists(unconfirmed), status=Status.COMPLETED)
 
 
 def operations_by_task(tasks: Collection[Task]) -> dict[UUID, list[Operation]]:

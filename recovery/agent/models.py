@@ -112,3 +112,4 @@ class Interruption(models.Model):
 
     class Meta:
         ordering = ["id"]
+        indexes = [models.Index(name="interruption_in_time", fields=["at"])]

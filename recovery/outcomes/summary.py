@@ -4,7 +4,7 @@ from collections import Counter
 from dataclasses import dataclass
 from datetime import date
 
-from django.db.models import Count
+from django.db.models import BooleanField, Count, ExpressionWrapper, Q
 
 from ledger import costs
 from ledger.costs import EXACT, Total
@@ -54,14 +54,16 @@ def of(period: Period) -> Summary:
     entries = costs.standing().filter(period.covers("at")).annotate(bucket=period.bucket("at"))
     completions = Event.objects.filter(period.covers("at"), name="task.completed")
     completed, breaks = Task.objects.filter(id__in=completions.values("task")), recoveries.in_period(period)
-    verified = reading.only_verified(completed)
+    is_outside = Q(submitted_by__role=Role.AGENT, plan=None)
+    columns = (ExpressionWrapper(each, BooleanField()) for each in (reading.verified(), is_outside))
+    kinds = Counter(completed.values_list(*columns))  # in one pass, since each is a long one
     results = recoveries.results({each.task_id for each in breaks})
     rescues = Rescue.objects.filter(period.covers("at")).order_by().values_list("contribution").annotate(Count("id"))
     return Summary(
         spend={kind: costs.totals(entries.filter(kind=kind), by="bucket") for kind in CostKind},
-        completed=completed.count(),
-        verified=verified.count(),
-        verified_outside=verified.filter(submitted_by__role=Role.AGENT, plan=None).count(),
+        completed=kinds.total(),
+        verified=kinds[True, True] + kinds[True, False],
+        verified_outside=kinds[True, True],
         breaks=[(each, results[each.task_id]) for each in breaks],
         rescues=Counter(dict(rescues)),
         harms=harms.in_period(period),

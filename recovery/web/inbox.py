@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from datetime import datetime, timedelta
+from uuid import UUID
 
 from django.db.models import Q
 from django.http import HttpResponse
@@ -11,6 +12,8 @@ from ledger.models import Account, Destination, Operation, State, Status, Task
 from ledger.models.operations import BULKY
 from recovery import reading
 from recovery.agent.dialogue.models import Endpoint
+from recovery.agent.models import Interruption
+from recovery.listing.searching import Search
 from recovery.notify import status as notifications
 from recovery.questions import grouping
 from recovery.questions.grouping import Cause
@@ -44,7 +47,6 @@ def home(request: Request) -> HttpResponse:
         questions, later = rows.detailed(Question.objects.filter(closed_at=None)), Q(reminder__at__gt=now)
         asking = list(questions.exclude(later)[:_MOST_OF_A_KIND])
         alarms = Operation.objects.exclude(alarm="").defer(*BULKY).order_by("created_at")
-        repairable = tasks.filter(status=Status.FAILED, plan__isnull=False)
         latest = rows.of_tasks(list(tasks[:_LATEST_TASKS]), request.user, now)
         context = {
             "asking": _entries(asking, request.user, now),
@@ -53,19 +55,22 @@ def home(request: Request) -> HttpResponse:
             "later": rows.of_questions(list(questions.filter(later)[:_MOST_OF_A_KIND]), request.user, now),
             "alarms": list(alarms[:_MOST_OF_A_KIND]),
             "parked": list(Task.objects.filter(parked=True).order_by("created_at")[:_MOST_OF_A_KIND]),
-            "failed": rows.of_tasks(
-                list(repairable.filter(interruptions__at__gt=now - _FAILURES_SHOWN_FOR).distinct()[:_LATEST_TASKS]),
-                request.user,
-                now,
-            ),
+            "failed": rows.of_tasks(list(tasks.filter(id__in=_repairable(now))), request.user, now),
             "open_findings": findings.pressing().count(),
             "failed_comparisons": schedules.failing(),
             "rows": latest,
-            "counts": task_list.counts(tasks, {}),
+            "counts": task_list.counts(Search(), {}),
             "first_steps": {} if latest else _first_steps(),
             "now": now,
         }
         return live_page(request, "pages/inbox.html", context, title="Inbox")
+
+
+def _repairable(now: datetime) -> list[UUID]:
+    """The newest models' tasks that have lately failed."""
+    lately = Interruption.objects.filter(at__gt=now - _FAILURES_SHOWN_FOR).values("task")
+    failed = Task.objects.filter(id__in=lately, status=Status.FAILED, plan__isnull=False)
+    return list(failed.order_by("-created_at", "-id").values_list("id", flat=True)[:_LATEST_TASKS])
 
 
 def _entries(questions: list[Question], viewer: Account, now: datetime) -> list[Entry]:

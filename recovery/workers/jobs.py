@@ -11,6 +11,7 @@ from django.db import InterfaceError, OperationalError
 from ledger import logs
 from ledger.sealing import sealer
 from recovery.agent import loop
+from recovery.listing import following
 from recovery.notify import delivering, heartbeat
 from recovery.outside import attempts
 from recovery.reconcile import lookups, takeover
@@ -81,6 +82,7 @@ def ping() -> None:
 def seal() -> None:
     with _job():
         sealer.run()
+        following.run()
 
 
 @shared_task(name="compare", queue=Job.RECOVERY.value)

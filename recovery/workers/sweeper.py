@@ -17,6 +17,7 @@ from ledger import clock
 from ledger.models import Operation
 from ledger.queries import compiled
 from ledger.sealing import sealer
+from recovery.listing import following
 from recovery.notify import delivering
 from recovery.notify.heartbeat import due as due_pings
 from recovery.outside import attempts
@@ -43,7 +44,7 @@ def run(stop: threading.Event) -> None:
             sweep()
             if sweeps % _SWEEPS_BETWEEN_REPORTS == 0:
                 Worker.objects.filter(id=heartbeat.identity()).update(swept_at=Now())
-            if sweeps % _SWEEPS_BETWEEN_SEALS == 0 and sealer.has_work() and _room(Job.RECOVERY) // 2:
+            if sweeps % _SWEEPS_BETWEEN_SEALS == 0 and _has_events_to_file() and _room(Job.RECOVERY) // 2:
                 jobs.seal.delay()
             if sweeps % _SWEEPS_BETWEEN_TIDYING == 0:
                 presence.forget_the_dead()
@@ -91,6 +92,10 @@ def woken_tasks(now: datetime) -> QuerySet[Wakeup, UUID]:
     """Those that no worker holds, the longest waiting first."""
     by_task = wakeups.due(now).filter(task__worker=None).values("task_id").annotate(first=Min("id"))
     return by_task.order_by("first").values_list("task_id", flat=True)[:_QUEUE_LENGTH]
+
+
+def _has_events_to_file() -> bool:
+    return sealer.has_work() or following.has_work()
 
 
 def _room(queue: Job) -> int:

@@ -69,7 +69,7 @@ def test_only_what_the_design_calls_recovered_is_recovered(world, shop):
     world.wait(seconds=10)
     results = recoveries.results([task.id for task in tasks])
     assert [results[task.id] for task in tasks] == ["recovered", "unresolved", "ended", "more_authority"]
-    assert list(reading.only_verified(Task.objects.all())) == [found]
+    assert list(Task.objects.filter(reading.verified())) == [found]
     page = text(world.browser())
     assert "Recovery rate 25% 1 of all 4 interruptions" in page
     assert "That is 1 of 4 interrupted tasks." in page
