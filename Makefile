@@ -3,6 +3,7 @@ PORT ?= 8000
 
 .PHONY: install demo test lint real-model real-model-solve
 .PHONY: bench-journal bench-turns bench-export bench-comparison bench-skills bench-validator
+.PHONY: bench-scale bench-recovery
 
 install: .venv/installed
 
@@ -34,6 +35,12 @@ bench-comparison: install
 
 bench-journal: .venv/bench
 	@.venv/bin/python -m tests.bench.journal
+
+bench-recovery: .venv/bench
+	@.venv/bin/python -m tests.bench.recovery
+
+bench-scale: install
+	@.venv/bin/python -m tests.bench.scale
 
 real-model: install
 	@.venv/bin/python -m pip install --quiet --disable-pip-version-check -c constraints.txt -e '.[real-model]'
