@@ -10,7 +10,7 @@ import uuid
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime, timedelta
-from functools import cached_property
+from functools import cache, cached_property
 from typing import Any
 
 from django.db.models import QuerySet
@@ -37,7 +37,7 @@ from ledger.models import (
     WaitingFor,
 )
 from ledger.money import Money
-from ledger.queries import compiled, executed, insert, update
+from ledger.queries import compiled, executed, first_row, insert, update
 from ledger.unchanged import Seen
 
 
@@ -57,6 +57,18 @@ class Proposal:
     @cached_property
     def digest(self) -> str:
         return digest_of(self.action, self.arguments)
+
+
+@dataclass(frozen=True, kw_only=True)
+class FirstAnswer:
+    """The destination took all of it, or a part."""
+
+    ending: Ending
+    summary: str
+    body: bytes
+    reference: str
+    review_after: timedelta | None
+    """None closes the operation."""
 
 
 def digest_of(action: str, arguments: Mapping[str, Any]) -> str:
@@ -170,44 +182,59 @@ def begin(
         deadline=deadline,
         deduplicated_until=deduplicated_until,
     )
-    _settle(operation, "attempt.began", **_began(attempt))
+    _settle(operation, "attempt.began", **_began(attempt.number, grant_version, destination_version))
     return attempt
 
 
-def begin_first(
-    seen: Seen, *, destination_version: DestinationVersion, timeout: timedelta, key_window: timedelta | None
-) -> Attempt | None:
-    """`begin`, for an operation that has only been proposed. None if things are no longer as they were seen."""
-    operation, grant = seen.operation, seen.operation.task.grant
-    versions = {"grant_version": seen.grant_version, "destination_version": destination_version}
-    attempt = Attempt(operation=operation, number=1, worker=seen.claim.worker, **versions)
-    shown, (operations, amounts) = _shown([attempt], []), used_after(grant, operation, 1)
-    used = grant.operations_used, json.dumps(grant.amounts_used), operations, json.dumps(amounts)
-    event = json.dumps(_began(attempt) | shown)
-    if not (row := seen.call("ledger_begin_first", seen.grant_version.id, timeout, key_window, *used, event)):
-        return None
-    attempt.id, attempt.began_at, operation.arguments_json, operation.content = row
-    attempt.deadline = attempt.began_at + timeout
-    attempt.deduplicated_until = attempt.began_at + key_window if key_window else None
-    grant.operations_used, grant.amounts_used = operations, amounts
-    vars(operation).update(shown)
-    return attempt
+def begin_first(seen: Seen) -> bool:
+    """`begin`, for an operation that has only been proposed. False if things are no longer as they were seen."""
+    if message := first_row(f"SELECT * FROM {_BEGIN_FIRST.format(go='true')}", _to_begin_first(seen)):
+        _note_begun_first(seen, *message)
+    return bool(message)
 
 
-def end_first(
-    seen: Seen, attempt: Attempt, *, summary: str, body: bytes, reference: str, review_after: timedelta | None
-) -> bool:
-    """`end`, for the attempt from `begin_first`, given its `ending`. False if anything has happened since.
+def end_first(seen: Seen, answer: FirstAnswer, *, then: Seen | None = None) -> tuple[bool, bool]:
+    """`end`, for the attempt from `begin_first`, unless anything has happened since. Says whether it did so.
 
-    With no time for a review, the operation is closed.
+    It also says whether it began `then`, which it tries in the same commit, and only once the answer is stored.
     """
-    assert attempt.accepted
-    found = Evidence(attempt=attempt, finding=attempt.ending, summary=summary, body=body, reference=reference)
-    shown = _shown([attempt], [found])
-    answer, event = (attempt.ending, summary, body, reference), json.dumps(_learned(found) | shown)
-    if stored := seen.call("ledger_end_first", attempt.id, *answer, review_after, event) == (True,):
-        vars(seen.operation).update(shown, reference=reference, open=review_after is not None)
-    return stored
+    shown = _shown_at_first(answer.ending)
+    event = json.dumps(_learned(answer.ending, answer, attempt=1) | shown)
+    values = [seen.row, answer.ending.value, answer.summary, answer.body, answer.reference, answer.review_after, event]
+    if then:
+        is_stored, arguments_json, content = first_row(_END_AND_BEGIN_FIRST, values + _to_begin_first(then))
+    else:
+        (is_stored,), content = first_row(f"SELECT {_END_FIRST}", values), None
+    if is_stored:
+        vars(seen.operation).update(shown, reference=answer.reference, open=answer.review_after is not None)
+    if then and content is not None:
+        _note_begun_first(then, arguments_json, content)
+    return is_stored, content is not None
+
+
+_BEGIN_FIRST = "ledger_begin_first({go}, %s, %s, %s, %s, %s, %s, %s, %s, %s)"
+_END_FIRST = "ledger_end_first(%s, %s, %s, %s, %s, %s, %s)"
+_END_AND_BEGIN_FIRST = f"SELECT * FROM {_END_FIRST} ended LEFT JOIN {_BEGIN_FIRST.format(go='ended')} ON true"
+
+
+def _to_begin_first(seen: Seen) -> list[object]:
+    grant = seen.operation.task.grant
+    operations, amounts = used_after(grant, seen.operation, 1)
+    used = grant.operations_used, json.dumps(grant.amounts_used), operations, json.dumps(amounts)
+    event = json.dumps(_began(1, seen.grant_version, seen.destination_version) | _shown_at_first(""))
+    return [seen.row, seen.grant_version.id, seen.timeout, seen.key_window, *used, event]
+
+
+def _note_begun_first(seen: Seen, arguments_json: str, content: bytes) -> None:
+    """Brings the worker's own copies up to date."""
+    operation, grant = seen.operation, seen.operation.task.grant
+    grant.operations_used, grant.amounts_used = used_after(grant, operation, 1)
+    vars(operation).update(_shown_at_first(""), arguments_json=arguments_json, content=content)
+
+
+@cache
+def _shown_at_first(ending: str) -> dict[str, Any]:
+    return _shown([Attempt(ending=ending)], [])
 
 
 def note_left_out(operation: Operation, attempt: Attempt, left_out: str) -> None:
@@ -286,7 +313,8 @@ def add_evidence(operation: Operation, evidence: Evidence, now: datetime, *, sev
         # Something made that record. Only a person's word outweighs one that does not match what was sent.
         doubted = attempts.exclude(cleared_by=Basis.PERSON) if evidence.finding == Finding.DIFFERENT else attempts
         doubted.update(cleared_by="")
-    _settle(operation, f"evidence.{evidence.source}", by=evidence.by, **_learned(evidence))
+    learned = _learned(evidence.finding, evidence, attempt=evidence.attempt.number if evidence.attempt else None)
+    _settle(operation, f"evidence.{evidence.source}", by=evidence.by, **learned)
 
 
 def clear(operation: Operation, attempts: Sequence[Attempt], basis: Basis) -> None:
@@ -398,22 +426,22 @@ def _content(proposal: Proposal) -> dict[str, object]:
     return where | _reading(proposal) | {"content_sha256": events.sha256(proposal.content)}
 
 
-def _began(attempt: Attempt) -> dict[str, Any]:
+def _began(number: int, grant: GrantVersion, destination: DestinationVersion) -> dict[str, Any]:
     return {
-        "attempt": attempt.number,
-        "grant": str(attempt.grant_version.grant_id),
-        "grant_version": attempt.grant_version.number,
-        "destination_version": attempt.destination_version.number,
+        "attempt": number,
+        "grant": str(grant.grant_id),
+        "grant_version": grant.number,
+        "destination_version": destination.number,
     }
 
 
-def _learned(evidence: Evidence) -> dict[str, Any]:
+def _learned(finding: str, said: Evidence | FirstAnswer, *, attempt: int | None) -> dict[str, Any]:
     return {
-        "finding": evidence.finding,
-        "summary": evidence.summary,
-        "reference": evidence.reference,
-        "attempt": evidence.attempt.number if evidence.attempt else None,
-        "body_sha256": events.sha256(bytes(evidence.body)),
+        "finding": finding,
+        "summary": said.summary,
+        "reference": said.reference,
+        "attempt": attempt,
+        "body_sha256": events.sha256(bytes(said.body)),
     }
 
 

@@ -143,6 +143,12 @@ class _Select:
         return instance
 
 
+def first_row(sql: str, values: Sequence[Any]) -> Any:
+    """A tuple, or None. Outside a transaction, this is one round trip and one commit."""
+    with executed(sql, values) as cursor:
+        return cursor.fetchone()
+
+
 @contextmanager
 def executed(sql: str, values: Sequence[Any]) -> Iterator[CursorWrapper]:
     """For SQL that is written by hand, and runs often."""

@@ -1,19 +1,19 @@
 """What a worker saw when it decided on an operation's first attempt, for the database to hold against the present.
 
-The functions that take it are in `migrations/first_attempt.sql`.
+The functions that take it are in `migrations/first_attempts_in_turn.sql`.
 """
 
 from dataclasses import dataclass
+from datetime import timedelta
 from functools import cached_property
-from typing import Any
 
 from ledger.grants import coverage
-from ledger.models import GrantVersion, Operation
-from ledger.queries import executed
+from ledger.models import DestinationVersion, GrantVersion, Operation
+from ledger.queries import first_row
 from ledger.tasks import Claim
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Seen:
     """None of it was read under a lock, and any of it may be out of date."""
 
@@ -21,21 +21,21 @@ class Seen:
     operation: Operation
     """With its task and that task's grant."""
     grant_version: GrantVersion
-
-    def call(self, function: str, *arguments: object) -> tuple[Any, ...] | None:
-        """Outside a transaction, so that it is one round trip and one commit."""
-        with executed(f"SELECT * FROM {function}(%s{', %s' * len(arguments)})", [self._row, *arguments]) as cursor:
-            row: tuple[Any, ...] | None = cursor.fetchone()
-        return row
+    destination_version: DestinationVersion
+    timeout: timedelta
+    key_window: timedelta | None
+    """None unless it would cover the attempt."""
 
     def still_allows_sending(self) -> bool:
         """For the last check. False says only that something has changed since Begin."""
-        return self.call("ledger_may_send_first") == (True,)
+        return first_row("SELECT ledger_may_send_first(%s)", [self.row]) == (True,)
 
     @cached_property
-    def _row(self) -> str:
+    def row(self) -> str:
         """As PostgreSQL spells a `ledger_seen`. None of these needs quoting."""
         claim, operation, version = self.claim, self.operation, self.grant_version
-        task = claim.task_id, claim.worker, claim.fence
-        grant = version.grant_id, version.number, coverage.terms_of(version).expires_at.isoformat()
-        return f"({','.join(map(str, [*task, *grant, operation.id, operation.fits_id, operation.must_confirm]))})"
+        return (
+            f"({claim.task_id.hex},{claim.worker},{claim.fence},"
+            f"{version.grant_id.hex},{version.number},{coverage.terms_of(version).expires_at},"
+            f"{operation.id.hex},{self.destination_version.id},{operation.must_confirm})"
+        )

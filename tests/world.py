@@ -171,7 +171,8 @@ class Sender:
         self.worker = worker
         self.claim = loop.take_up(task.id, worker.id)
         first = task.steps.filter(operation__open=True).first().operation
-        while not isinstance(step := begin(first, self.claim), sending.Begun):
+        self.shortcut = Shortcut(self.claim)
+        while not isinstance(step := begin(first, self.claim, self.shortcut), sending.Begun):
             lookups.look_up(step.situation)
         self.begun = step
 
@@ -180,7 +181,7 @@ class Sender:
         return self
 
     def record(self):
-        sending.record(self.begun, self.sent, self.claim)
+        sending.record_first(self.begun, self.sent, self.claim, self.shortcut)
         return self
 
     def freeze(self):
@@ -190,9 +191,9 @@ class Sender:
         kill(self.worker)
 
 
-def begin(operation, claim):
+def begin(operation, claim, shortcut):
     """As the loop does it."""
-    by_shortcut = not plans.exists(claim.task_id) and sending.begin_first(operation, Shortcut(claim))
+    by_shortcut = not plans.exists(claim.task_id) and shortcut.begin(operation)
     return by_shortcut or sending.begin(operation.id, claim)
 
 

@@ -1,5 +1,6 @@
 """A task's stored history: its steps, and the one result of each. Only its worker or a takeover writes it."""
 
+from collections.abc import Iterable, Sequence
 from datetime import datetime
 from uuid import UUID
 
@@ -7,7 +8,7 @@ from django.db import transaction
 from django.db.models import QuerySet
 
 from ledger import clock, journal
-from ledger.models import Evidence, Finding, Operation, Source, State
+from ledger.models import Attempt, Evidence, Finding, Operation, Source, State
 from ledger.models.operations import BULKY
 from ledger.queries import Among, compiled
 from ledger.tasks import Claim
@@ -33,8 +34,8 @@ def steps_for(task_id: UUID, operation_ids: list[UUID]) -> QuerySet[Step]:
 
 
 @compiled
-def _step(task_id: UUID, step_id: int) -> QuerySet[Step]:
-    return steps(task_id).filter(id=step_id)
+def _steps(task_id: UUID, step_ids: list[int]) -> QuerySet[Step]:
+    return steps(task_id).filter(Among("id", step_ids))
 
 
 def is_behind(step: Step) -> bool:
@@ -44,21 +45,43 @@ def is_behind(step: Step) -> bool:
     return (result.mark, result.outcome) != (_mark(step.operation), step.operation.outcome)
 
 
-def note(step: Step, now: datetime) -> None:
-    """Brings the step's result up to date with its operation. Needs the task's lock."""
-    operation = step.operation
-    if is_behind(step) and not any(attempt.in_flight for attempt in journal.attempts_at(operation.id)):
-        values = {"mark": _mark(operation), "outcome": operation.outcome, "evidence": answer_of(operation), "at": now}
-        step.result, _ = Result.objects.update_or_create(step=step, defaults=values)
+def note(steps: Iterable[Step], now: datetime) -> None:
+    """Brings the steps' results up to date with their operations. Needs the task's lock."""
+    if not (behind := [step for step in steps if is_behind(step)]):
+        return
+    running = set(_running([step.operation_id for step in behind]))
+    behind = [step for step in behind if step.operation_id not in running]
+    answers = _answers_of([step.operation for step in behind])
+    results = [
+        Result(
+            step=step,
+            mark=_mark(step.operation),
+            outcome=step.operation.outcome,
+            evidence=answers.get(step.operation_id),
+            at=now,
+        )
+        for step in behind
+    ]
+    revised = ["mark", "outcome", "evidence", "at"]
+    Result.objects.bulk_create(results, update_conflicts=True, unique_fields=["step"], update_fields=revised)
+
+
+@compiled
+def _running(operation_ids: list[UUID]) -> QuerySet[Attempt, UUID]:
+    in_flight = Attempt.objects.filter(Among("operation", operation_ids), ending="")
+    return in_flight.order_by().values_list("operation", flat=True)
 
 
 @transaction.atomic
-def catch_up(step: Step, claim: Claim) -> None:
-    """Reads the step's operation again, and stores its result."""
+def catch_up(steps: Sequence[Step], claim: Claim) -> None:
+    """Reads the steps' operations again, and stores their results."""
     claim.lock()
-    fresh = _step.get(claim.task_id, step.id)
-    note(fresh, clock.now())
-    step.operation = fresh.operation
+    fresh = {step.id: step for step in _steps(claim.task_id, [step.id for step in steps])}
+    note(fresh.values(), clock.now())
+    for step in steps:
+        step.operation = fresh[step.id].operation
+        if result := getattr(fresh[step.id], "result", None):
+            step.result = result
     live.announce()
 
 
@@ -76,8 +99,18 @@ def _mark(operation: Operation) -> str:
 
 def answer_of(operation: Operation) -> Evidence | None:
     """The destination's answer or, where that was lost, the record that a lookup found."""
-    if operation.state not in (State.RECORDED, State.CONFIRMED):
-        return None
-    evidence = operation.evidence.defer("body")
-    answer = evidence.filter(source=Source.ANSWER, finding__in=_ANSWERS, attempt__cleared_by="").last()
-    return answer or next((each for each in evidence.reverse() if each.shows_record), None)
+    return _answers_of([operation]).get(operation.id)
+
+
+def _answers_of(operations: Sequence[Operation]) -> dict[UUID, Evidence]:
+    known = [each.id for each in operations if each.state in (State.RECORDED, State.CONFIRMED)]
+    latest = {answer.operation_id: answer for answer in _answers(known)} if known else {}
+    for lost in set(known) - latest.keys():
+        latest |= {record.operation_id: record for record in journal.evidence_of(lost) if record.shows_record}
+    return latest
+
+
+@compiled
+def _answers(operation_ids: list[UUID]) -> QuerySet[Evidence]:
+    answers = Evidence.objects.filter(source=Source.ANSWER, finding__in=_ANSWERS, attempt__cleared_by="")
+    return answers.filter(Among("operation", operation_ids)).defer("body")

@@ -1,6 +1,7 @@
 """One pass over a task: run the steps that its planner chooses, then let go. A task that waits holds no worker."""
 
 import time
+from collections.abc import Iterator
 from datetime import datetime
 from uuid import UUID
 
@@ -24,6 +25,7 @@ from recovery.workers.models import Wakeup
 
 # After this long a task goes to the back of the queue, so that a long one does not hold up others.
 _PASS_SECONDS = 5
+_IN_TURN_SECONDS = 0.5  # how far a task's history may fall behind its journal
 
 
 def run(task_id: UUID, *, worker: int) -> None:
@@ -62,26 +64,46 @@ def _due_wakeup(task_id: UUID, now: datetime) -> QuerySet[Wakeup]:
 
 
 def _pass(claim: Claim) -> None:
-    planner, shortcut = (model.moves, None) if plans.exists(claim.task_id) else (fixed.moves, Shortcut(claim))
+    planner, shortcut = model.moves if plans.exists(claim.task_id) else fixed.moves, Shortcut(claim)
     ends = time.monotonic() + _PASS_SECONDS
-    for step in planner(claim):
+    for move in planner(claim):
         stopping.check()
-        if step:
-            logs.concern(task=claim.task_id, operation=step.operation_id)
-            _run(step, claim, shortcut)
-            logs.concern(task=claim.task_id)
-        elif time.monotonic() > ends:
-            wakeups.wake([claim.task_id])
-            return
+        match move:
+            case fixed.InTurn(steps):
+                _run_in_turn(steps, claim, shortcut)
+            case Step():
+                _run(move, claim)
+            case None if time.monotonic() > ends:
+                wakeups.wake([claim.task_id])
+                return
+        logs.concern(task=claim.task_id)
 
 
-def _run(step: Step, claim: Claim, shortcut: Shortcut | None) -> None:
+def _run_in_turn(steps: Iterator[Step], claim: Claim, shortcut: Shortcut) -> None:
+    """Their results are stored together afterwards. If the worker dies first, the takeover stores them."""
+    taken: list[Step] = []
+
+    def operations() -> Iterator[Operation]:
+        ends = time.monotonic() + _IN_TURN_SECONDS
+        for step in steps:
+            taken.append(step)
+            yield step.operation
+            if time.monotonic() > ends:
+                return
+
+    sending.advance_in_turn(operations(), claim, shortcut)
+    if done := [step for step in taken if not step.operation.open]:
+        history.catch_up(done, claim)
+
+
+def _run(step: Step, claim: Claim) -> None:
+    logs.concern(task=claim.task_id, operation=step.operation_id)
     if step.operation.open and (step.operation.task_id == claim.task_id or _adopt(step.operation, claim)):
-        sending.advance(step.operation, claim, shortcut)
+        sending.advance(step.operation, claim)
     elif step.operation.open:
         with transaction.atomic():  # a change that is under way may not know of our step, and so would not wake us
             lock_operation(step.operation_id)
-    history.catch_up(step, claim)
+    history.catch_up([step], claim)
 
 
 @transaction.atomic

@@ -2,6 +2,7 @@
 
 import logging
 import time
+from collections.abc import Iterator
 from dataclasses import dataclass
 from uuid import UUID
 
@@ -11,18 +12,17 @@ from ledger import instance, journal, logs, tasks
 from ledger.grants import coverage
 from ledger.models import Attempt, Ending, Finding, Operation
 from ledger.tasks import Claim, Superseded
-from ledger.unchanged import Seen
 from recovery import grants
 from recovery.agent import interruptions, premises
 from recovery.agent.workspace import fetching
-from recovery.connectors.base import Halted, Request
+from recovery.connectors.base import Halted
 from recovery.connectors.results import Answered, NotSent, SendResult, Unknown
 from recovery.operations import exchange
+from recovery.operations.begun import Begun
 from recovery.operations.changing import changing
-from recovery.operations.shortcut import Shortcut, record_first
+from recovery.operations.shortcut import Shortcut
 from recovery.questions import asking
 from recovery.reconcile import lookups, review
-from recovery.reconcile.situation import Situation
 from recovery.workers import presence, stopping
 from recovery.workers.wakeups import wake
 
@@ -30,15 +30,6 @@ log = logging.getLogger(__name__)
 
 MISFIT = "Nothing was sent: the destination's settings have changed, and no longer fit this operation."
 _NO_SIGN_OF_AN_EFFECT = (Finding.NOT_SENT, Finding.UNKNOWN, Finding.REFUSED, Finding.ABSENT, Finding.CANNOT_TELL)
-
-
-@dataclass(frozen=True)
-class Begun:
-    situation: Situation
-    attempt: Attempt
-    request: Request
-    seen: Seen | None = None
-    """If it was begun by the shortcut."""
 
 
 @dataclass(frozen=True)
@@ -50,12 +41,20 @@ class _HeldBack(NotSent):
     """By our own last check, so it says nothing about the destination."""
 
 
-def advance(operation: Operation, claim: Claim, shortcut: Shortcut | None = None) -> None:
+def advance_in_turn(operations: Iterator[Operation], claim: Claim, shortcut: Shortcut) -> None:
+    """Sends operations that have only been proposed, each once the one before it is done.
+
+    It stops at the first that needs more than the shortcut. That one stays `open`, for `advance`.
+    """
+    begun = shortcut.begin(next(operations))
+    while begun:
+        logs.concern(task=claim.task_id, operation=begun.operation.id)
+        result = send(begun, claim)
+        begun = record_first(begun, result, claim, shortcut, None if stopping.is_asked() else next(operations, None))
+
+
+def advance(operation: Operation, claim: Claim) -> None:
     """Takes the operation as far as it can go without waiting. Raises `Superseded` if the task was taken over."""
-    if shortcut and (begun := begin_first(operation, shortcut)):
-        record(begun, send(begun, claim), claim)
-        if not operation.open:
-            return
     compared = False
     while step := begin(operation.id, claim, compared=compared):
         match step:
@@ -67,15 +66,6 @@ def advance(operation: Operation, claim: Claim, shortcut: Shortcut | None = None
                 if not fetching.compare(claim):
                     return
         compared = isinstance(step, Uncompared)
-
-
-def begin_first(operation: Operation, shortcut: Shortcut) -> Begun | None:
-    started = time.monotonic()
-    if not (begun := shortcut.begin(operation)):
-        return None
-    seen, situation, attempt = begun
-    request = exchange.request(operation, within=situation.facts.traits.timeout, since=started)
-    return Begun(situation, attempt, request, seen)
 
 
 def begin(operation_id: UUID, claim: Claim, *, compared: bool = False) -> Begun | review.Due | Uncompared | None:
@@ -100,7 +90,7 @@ def begin(operation_id: UUID, claim: Claim, *, compared: bool = False) -> Begun 
         attempt = commit_attempt(found, worker=claim.worker)
         is_repeat = any(earlier.may_have_arrived for earlier in facts.attempts)
         request = exchange.request(operation, within=facts.traits.timeout, since=started, is_repeat=is_repeat)
-    return Begun(seen, attempt, request)
+    return Begun(seen, attempt.number, request)
 
 
 def commit_attempt(ready: review.Ready, *, worker: int) -> Attempt:
@@ -121,8 +111,15 @@ def commit_attempt(ready: review.Ready, *, worker: int) -> Attempt:
 
 
 def send(begun: Begun, claim: Claim) -> SendResult:
-    logs.note("send.began", **logged(begun.situation.operation, begun.attempt))
-    if begun.situation.operation.fits_id != begun.situation.version.id:
+    about = logged(begun.operation, begun.number)
+    logs.note("send.began", **about)
+    result = _send(begun, claim)
+    logs.note("send.ended", **about, ending=_ending(result))
+    return result
+
+
+def _send(begun: Begun, claim: Claim) -> SendResult:
+    if begun.operation.fits_id != begun.situation.version.id:
         return NotSent(MISFIT, needs_person=True)
     objection = ""
 
@@ -151,7 +148,8 @@ def _objection(begun: Begun, claim: Claim, left_out: str) -> str:
     """Why the send must not pass its point of no return, if anything has changed since Begin."""
     if begun.seen and not left_out and begun.seen.still_allows_sending():
         return ""
-    with changing(begun.attempt.operation_id) as (operation, now):
+    with changing(begun.operation.id) as (operation, now):
+        attempt = begun.read_attempt()
         if not claim.holds(operation.task) or claim.worker not in presence.held_locks():
             return "the worker had lost the task"
         if operation.denied or operation.task.finished:
@@ -162,12 +160,12 @@ def _objection(begun: Begun, claim: Claim, left_out: str) -> str:
             return "the grant no longer covered it"
         if set(premises.changes(operation, begun.situation.version)) - set(begun.situation.changes):
             return "what it was built on had just changed"
-        if _has_news(operation, begun.attempt):
+        if _has_news(operation, attempt):
             return "news of an earlier attempt had just come in"
-        if now >= begun.attempt.deadline:
+        if now >= attempt.deadline:
             return "its time had run out"
         if left_out:
-            journal.note_left_out(operation, begun.attempt, exchange.clean_summary(left_out, begun.situation.connector))
+            journal.note_left_out(operation, attempt, exchange.clean_summary(left_out, begun.situation.connector))
     return ""
 
 
@@ -176,9 +174,25 @@ def _has_news(operation: Operation, attempt: Attempt) -> bool:
     return any(each.finding not in _NO_SIGN_OF_AN_EFFECT for each in since)
 
 
+def record_first(
+    begun: Begun, result: SendResult, claim: Claim, shortcut: Shortcut, then: Operation | None = None
+) -> Begun | None:
+    """`record`, for what the shortcut began. If that operation is now done, the same commit may begin `then`."""
+    try:
+        is_stored, following = shortcut.record(begun, result, then=then)
+    except Exception as error:
+        record(begun, result, claim)
+        # The next attempt may have been committed. Nobody will send it, so this worker must be seen to fail.
+        if then or not isinstance(error, InterfaceError | OperationalError):
+            raise
+        return None
+    if not is_stored:
+        record(begun, result, claim)
+    return following
+
+
 def record(begun: Begun, result: SendResult, claim: Claim) -> None:
     """Waits for as long as the database is away: this process holds the only copy of the answer."""
-    logs.note("send.ended", **logged(begun.situation.operation, begun.attempt), ending=_ending(result))
     while True:
         try:
             return _record(begun, result, claim)
@@ -188,11 +202,9 @@ def record(begun: Begun, result: SendResult, claim: Claim) -> None:
 
 
 def _record(begun: Begun, result: SendResult, claim: Claim) -> None:
-    if begun.seen and isinstance(result, Answered) and record_first(begun.seen, begun.situation, begun.attempt, result):
-        return
     connector = begun.situation.connector
-    with changing(begun.attempt.operation_id, by_task=claim.task_id) as (operation, now):
-        attempt = operation.attempts.get(id=begun.attempt.id)
+    with changing(begun.operation.id, by_task=claim.task_id) as (operation, now):
+        attempt = begun.read_attempt()
         if attempt.ending not in ("", Ending.INTERRUPTED):
             return  # our commit went through, and only its acknowledgement was lost
         if isinstance(result, Unknown) and claim.holds(operation.task):
@@ -224,8 +236,8 @@ def _record(begun: Begun, result: SendResult, claim: Claim) -> None:
             wake([claim.task_id])
 
 
-def logged(operation: Operation, attempt: Attempt) -> dict[str, object]:
-    where = {"destination": operation.destination.name, "attempt": attempt.number}
+def logged(operation: Operation, attempt: int) -> dict[str, object]:
+    where = {"destination": operation.destination.name, "attempt": attempt}
     return {"task_id": operation.task_id, "operation_id": operation.id, **where}
 
 

@@ -1,22 +1,35 @@
-"""Begin and Record for a fixed step's first attempt, at one statement each.
+"""Begin and Record for a fixed step's first attempt, at one statement each, or at one for a Record and the next Begin.
 
 The rule and the grant are applied as ever, but to what the worker already holds, and with no lock. The statement then
 takes the locks, and writes only if nothing has changed. Whenever either says no, nothing is written, and the operation
 goes the whole way through `review`.
 """
 
+import time
 from dataclasses import dataclass, field, replace
 from datetime import datetime
+from functools import cached_property
 
 from ledger import clock, journal
 from ledger.grants import coverage
-from ledger.models import Attempt, Destination, DestinationVersion, GrantVersion, Operation, Outcome, State, Task
+from ledger.models import (
+    Attempt,
+    Destination,
+    DestinationVersion,
+    Ending,
+    GrantVersion,
+    Operation,
+    Outcome,
+    State,
+    Task,
+)
 from ledger.tasks import Claim
 from ledger.unchanged import Seen
 from recovery import destinations, live
 from recovery.connectors.base import Amounts, Connector
-from recovery.connectors.results import Answered
+from recovery.connectors.results import Answered, SendResult
 from recovery.operations import exchange
+from recovery.operations.begun import Begun
 from recovery.reconcile import rule, timing
 from recovery.reconcile.facts import Facts
 from recovery.reconcile.situation import Situation
@@ -24,11 +37,39 @@ from recovery.workers import presence
 
 
 @dataclass(frozen=True)
+class _Untried:
+    """What the rule says of operations that have only been proposed, and that it cannot tell apart."""
+
+    version: DestinationVersion
+    connector: Connector
+    facts: Facts
+
+    @cached_property
+    def may_be_sent(self) -> bool:
+        return not self.connector.sent_by_agent and rule.next_move(self.facts) == rule.Send()
+
+    @cached_property
+    def is_done_once_applied(self) -> bool:
+        attempt = Attempt(ending=Ending.APPLIED, began_at=self.facts.now, stopped_at=self.facts.now)
+        facts = replace(self.facts, state=State.RECORDED, outcome=Outcome.APPLIED, attempts=[attempt])
+        return rule.next_move(facts) == rule.Rest(open=False) and timing.next_look_at(facts) is None
+
+
+@dataclass(frozen=True)
 class _Held:
     at: datetime
     task: Task
     grant_version: GrantVersion
-    destinations: dict[int, tuple[DestinationVersion, Connector]] = field(default_factory=dict)
+    _untried: dict[tuple[int, bool], _Untried] = field(default_factory=dict)
+
+    def untried(self, operation: Operation) -> _Untried:
+        if (kind := (operation.destination_id, operation.must_confirm)) not in self._untried:
+            version, connector = destinations.current(Destination.objects.get(id=operation.destination_id))
+            facts = Facts(
+                now=self.at, state=State.NOT_STARTED, traits=connector.traits, must_confirm=operation.must_confirm
+            )
+            self._untried[kind] = _Untried(version, connector, facts)
+        return self._untried[kind]
 
 
 class Shortcut:
@@ -36,23 +77,44 @@ class Shortcut:
 
     def __init__(self, claim: Claim) -> None:
         self._claim = claim
-        self._held: _Held | None = None
 
-    def begin(self, operation: Operation) -> tuple[Seen, Situation, Attempt] | None:
+    def begin(self, operation: Operation) -> Begun | None:
+        started = time.monotonic()  # before the database's clock, so that our deadline is never the later one
+        if (seen := self._decide(operation)) and journal.begin_first(seen):
+            live.announce()
+            return self._begun(seen, started)
+        return self._forget()
+
+    def record(self, begun: Begun, result: SendResult, *, then: Operation | None = None) -> tuple[bool, Begun | None]:
+        """Says whether the result was stored. If that leaves nothing to do for it, the same commit begins `then`."""
+        # A refusal gives the grant's limits back, which others may be waiting for.
+        if not (begun.seen and isinstance(result, Answered) and result.outcome != "refused"):
+            return False, self._forget()
+        started, connector = time.monotonic(), begun.situation.connector
+        is_done = result.outcome == "applied" and self._held.untried(begun.operation).is_done_once_applied
+        answer = journal.FirstAnswer(
+            ending=Ending(result.outcome),
+            summary=exchange.clean_summary(result.summary, connector),
+            body=exchange.clean_body(result.body, connector),
+            reference=exchange.clean_reference(result.reference, connector),
+            review_after=None if is_done else presence.LEASE,  # we review it next, unless we die first
+        )
+        following = self._decide(then) if then and is_done else None
+        is_stored, has_begun = journal.end_first(begun.seen, answer, then=following)
+        live.announce()
+        if following and has_begun:
+            return is_stored, self._begun(following, started)
+        return is_stored, self._forget() if following or not is_stored else None
+
+    def _decide(self, operation: Operation) -> Seen | None:
         if operation.state != State.NOT_STARTED or operation.task_id != self._claim.task_id:
             return None
-        held = self._held or self._read()
-        self._held = None  # unless it proves to be current
-        if operation.destination_id not in held.destinations:
-            destination = Destination.objects.get(id=operation.destination_id)
-            held.destinations[destination.id] = destinations.current(destination)
-        version, connector = held.destinations[operation.destination_id]
-        operation.task, operation.destination = held.task, version.destination
-
-        traits = connector.traits
-        facts = Facts(now=held.at, state=State.NOT_STARTED, traits=traits, must_confirm=operation.must_confirm)
-        if operation.fits_id != version.id or connector.sent_by_agent or rule.next_move(facts) != rule.Send():
+        held = self._held
+        untried = held.untried(operation)
+        if operation.fits_id != untried.version.id or not untried.may_be_sent:
             return None
+        operation.task, operation.destination = held.task, untried.version.destination
+        traits = untried.connector.traits
         # Whether an amount is unreadable depends on other destinations too, so any doubt is left to the review.
         limits_money = coverage.terms_of(held.grant_version).max_amount is not None
         may_be_unreadable = limits_money and not operation.amount and traits.amounts is not Amounts.NONE
@@ -60,39 +122,32 @@ class Shortcut:
         covered = coverage.by_its_terms(held.task.grant, held.grant_version, need, held.at)
         if covered.gaps or covered.ask_first:
             return None
-
-        seen = Seen(self._claim, operation, held.grant_version)
-        key_window = traits.key_window if facts.deduplicated_until else None
-        attempt = journal.begin_first(seen, destination_version=version, timeout=traits.timeout, key_window=key_window)
-        if attempt is None:
-            return None
-        self._held = held
-        live.announce()
-        situation = Situation(
-            operation=operation, version=version, connector=connector, changes=[], decisions=[], facts=facts
+        return Seen(
+            claim=self._claim,
+            operation=operation,
+            grant_version=held.grant_version,
+            destination_version=untried.version,
+            timeout=traits.timeout,
+            key_window=traits.key_window if untried.facts.deduplicated_until else None,
         )
-        return seen, situation, attempt
 
-    def _read(self) -> _Held:
+    def _begun(self, seen: Seen, started: float) -> Begun:
+        operation, untried = seen.operation, self._held.untried(seen.operation)
+        situation = Situation(
+            operation=operation,
+            version=untried.version,
+            connector=untried.connector,
+            changes=[],
+            decisions=[],
+            facts=untried.facts,
+        )
+        return Begun(situation, 1, exchange.request(operation, within=seen.timeout, since=started), seen)
+
+    @cached_property
+    def _held(self) -> _Held:
         task = Task.objects.select_related("grant").defer("goal").get(id=self._claim.task_id)
         return _Held(clock.now(), task, coverage.base_version(task.grant))
 
-
-def record_first(seen: Seen, situation: Situation, attempt: Attempt, answer: Answered) -> bool:
-    """Says whether it was stored. The operation is closed with it, if the rule has nothing more to do."""
-    if answer.outcome == "refused":  # that gives the grant's limits back, which others may be waiting for
-        return False
-    attempt.ending, attempt.stopped_at = answer.outcome, attempt.began_at
-    answered = {"state": State.RECORDED, "outcome": Outcome(answer.outcome), "attempts": [attempt]}
-    facts = replace(situation.facts, now=attempt.began_at, **answered)  # type: ignore[arg-type]
-    is_done = rule.next_move(facts) == rule.Rest(open=False) and timing.next_look_at(facts) is None
-    stored = journal.end_first(
-        seen,
-        attempt,
-        summary=exchange.clean_summary(answer.summary, situation.connector),
-        body=exchange.clean_body(answer.body, situation.connector),
-        reference=exchange.clean_reference(answer.reference, situation.connector),
-        review_after=None if is_done else presence.LEASE,  # we review it next, unless we die first
-    )
-    live.announce()
-    return stored
+    def _forget(self) -> None:
+        """What is held may be why the answer was no, and the review that follows will outdate it."""
+        vars(self).pop("_held", None)

@@ -78,7 +78,7 @@ def begin(*, operation_id: UUID, by: Account) -> Lease | None:
             return None
         attempt = sending.commit_attempt(found, worker=AGENT)
         if operation.fits_id == found.situation.version.id:
-            logs.note_on_commit("send.began", **sending.logged(operation, attempt))
+            logs.note_on_commit("send.began", **sending.logged(operation, attempt.number))
             return Lease(fence=attempt.number, seconds=(attempt.deadline - now).total_seconds(), held=True)
         journal.end(operation, attempt, Ending.NOT_SENT, summary=sending.MISFIT, body=b"", now=now, needs_person=True)
         asking.give_back_decisions(attempt)
@@ -112,7 +112,7 @@ def record_answer(answer: Answer, *, operation_id: UUID, by: Account) -> None:
             interruptions.note_lost_answer(operation.task, now)
         body, reference = answer.body.encode(), answer.reference or ""
         journal.end(operation, attempt, ending, summary=_ANSWERED[ending], body=body, now=now, reference=reference)
-        logs.note_on_commit("send.ended", **sending.logged(operation, attempt), ending=ending)
+        logs.note_on_commit("send.ended", **sending.logged(operation, attempt.number), ending=ending)
         if ending == Ending.NOT_SENT:
             asking.give_back_decisions(attempt)
         if attempt.interrupted_at and ending != Ending.UNKNOWN:

@@ -47,8 +47,7 @@ def take_over(task_id: UUID) -> list[UUID]:
     for operation in interrupted:
         journal.interrupt(operation, operation.attempts.get(ending=""), now)
         journal.review_at(operation, now)
-    for step in history.all_steps(task_id):
-        history.note(step, now)
+    history.note(history.all_steps(task_id), now)
     wake([task_id])
     live.announce()
     return [operation.id for operation in interrupted]

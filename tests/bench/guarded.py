@@ -1,6 +1,7 @@
 """Our side of the journal's benchmark: the product's own functions, on a connector that only counts."""
 
 import itertools
+import logging
 import threading
 import uuid
 from contextlib import ExitStack, contextmanager
@@ -39,9 +40,11 @@ class Workers:
 
     def journal(self, steps):
         claim = loop.take_up(self._submit(steps).id, self._identity())
-        shortcut = Shortcut(claim)
-        for step in history.steps(claim.task_id):
-            sending.advance(step.operation, claim, shortcut)
+        operations = [step.operation for step in history.all_steps(claim.task_id)]
+        sending.advance_in_turn(iter(operations), claim, Shortcut(claim))
+        for operation in operations:
+            if operation.open:
+                sending.advance(operation, claim)
 
     def whole_task(self, steps):
         task = self._submit(steps)
@@ -70,6 +73,7 @@ class Workers:
 
 @contextmanager
 def workers():
+    logging.disable(logging.INFO)  # as for DBOS
     with ExitStack() as cleanup:
         ours = Workers(cleanup)
         with mock.patch.object(HttpConnector, "send", ours.send):

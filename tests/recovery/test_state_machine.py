@@ -36,6 +36,7 @@ from recovery.connectors import registry
 from recovery.connectors.base import Amounts, Connector, Halted, Prepared, Traits
 from recovery.connectors.results import Absent, Answered, CannotTell, Found, NotSent, Unknown
 from recovery.operations import sending
+from recovery.operations.shortcut import Shortcut
 from recovery.questions import deciding, follow_up
 from recovery.questions.models import Question
 from recovery.reconcile import lookups
@@ -90,6 +91,7 @@ class Flight:
 
     worker: object
     claim: object
+    shortcut: Shortcut
     begun: sending.Begun
     on_wire: bool = False
     stuck: bool = False  # it lands only at the very end
@@ -98,11 +100,11 @@ class Flight:
     can_answer: bool = True
 
     def _repr_pretty_(self, printer, cycle):
-        printer.text(f"attempt {self.begun.attempt.number} at {self.operation_id[:4]}")
+        printer.text(f"attempt {self.begun.number} at {self.operation_id[:4]}")
 
     @property
     def operation_id(self):
-        return str(self.begun.attempt.operation_id)
+        return str(self.begun.operation.id)
 
 
 class Recovery(RuleBasedStateMachine):
@@ -164,7 +166,7 @@ class Recovery(RuleBasedStateMachine):
     def land(self, flight):
         flight.on_wire = False
         # The real clock runs on while the steps do, so this leaves a margin.
-        latest = flight.stopped_at and max(flight.begun.attempt.deadline, flight.stopped_at) + SETTLE / 2
+        latest = flight.stopped_at and max(flight.begun.read_attempt().deadline, flight.stopped_at) + SETTLE / 2
         if latest is None or clock.now() < latest:
             self.apply(flight.operation_id)
             flight.result = Answered("applied", "Done.")
@@ -188,9 +190,10 @@ class Recovery(RuleBasedStateMachine):
         for task in self.tasks:
             worker = self.world.new_worker()
             if claim := loop.take_up(task.id, worker.id):
-                while step := begin(operation(task), claim):
+                shortcut = Shortcut(claim)
+                while step := begin(operation(task), claim, shortcut):
                     if isinstance(step, sending.Begun):
-                        self.flights.append(Flight(worker, claim, step))
+                        self.flights.append(Flight(worker, claim, shortcut, step))
                         return self.flights[-1]
                     lookups.look_up(step.situation)
             kill(worker)
@@ -210,7 +213,7 @@ class Recovery(RuleBasedStateMachine):
         flight = data.draw(st.sampled_from(self.able_to_answer()))
         if flight.result is None:
             return self.send(flight)
-        sending.record(flight.begun, flight.result, flight.claim)
+        sending.record_first(flight.begun, flight.result, flight.claim, flight.shortcut)
         return self.stop(flight, can_answer=False)
 
     @precondition(able_to_answer)

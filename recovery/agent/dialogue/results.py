@@ -37,8 +37,8 @@ def _touched(task_id: UUID, turn_id: int, last_event: int) -> QuerySet[Event, UU
 
 def bring_up_to_date(task: Task, last: Turn | None, now: datetime) -> None:
     """Takes a locked task. Revises the results of calls for actions, so that the model is never shown an old one."""
-    for step in may_have_moved(task, last):
-        history.note(step, now)
+    history.note(steps := may_have_moved(task, last), now)
+    for step in steps:
         told = _describe(step)
         for call in step.tool_calls.only("repeat", "result", "step"):
             again = {"note": "This action had already been called for. It was not made again."} if call.repeat else {}

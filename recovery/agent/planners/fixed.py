@@ -1,6 +1,7 @@
 """Steps that were all given with the task. Each runs once those that it comes after are done."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 
 from django.db import transaction
 
@@ -11,16 +12,25 @@ from recovery.agent import checks, control, history
 from recovery.agent.models import Step
 
 
-def moves(claim: Claim) -> Iterator[Step | None]:
+@dataclass(frozen=True)
+class InTurn:
+    """The step that is due, and those after it that wait for nothing but one another. Any number may be run."""
+
+    steps: Iterator[Step]
+
+
+def moves(claim: Claim) -> Iterator[InTurn | Step | None]:
     steps = history.all_steps(claim.task_id)
     goes_on = not Task.objects.get(id=claim.task_id).finished
     done: set[int] = set()
     for step in steps:
         runs = goes_on and step.operation.open and done.issuperset(step.after)
-        if runs:
+        if runs and step.operation.state == State.NOT_STARTED:
+            yield InTurn(_in_turn(steps[step.position :], done))
+        if runs and step.operation.open:
             yield step
         elif history.is_behind(step):
-            history.catch_up(step, claim)
+            history.catch_up([step], claim)
         if runs or (goes_on and _ends_task(step.operation)):
             goes_on = _goes_on_after(step, claim)
         if _is_done(step.operation):
@@ -29,6 +39,14 @@ def moves(claim: Claim) -> Iterator[Step | None]:
             yield None
     if goes_on and len(done) == len(steps):
         _conclude(claim)
+
+
+def _in_turn(steps: Sequence[Step], done: set[int]) -> Iterator[Step]:
+    first = steps[0].position
+    for step in steps:
+        if not step.operation.open or not done.issuperset(each for each in step.after if each < first):
+            return
+        yield step
 
 
 @transaction.atomic

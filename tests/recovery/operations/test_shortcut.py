@@ -6,7 +6,7 @@ from datetime import datetime, timedelta
 from unittest import mock
 
 import pytest
-from django.db import connection, transaction
+from django.db import OperationalError, connection, transaction
 from django.test.utils import CaptureQueriesContext
 
 from ledger.models import Attempt, Cost, Event, Evidence, Grant, Operation
@@ -14,8 +14,9 @@ from recovery import grants
 from recovery.agent import control, history, loop
 from recovery.operations import proposing, sending
 from recovery.operations.shortcut import Shortcut
+from recovery.workers import stopping
 from tests.servers.instance import wait_for
-from tests.servers.shop import Reply, lost_answer, order, payment, refusal, terms
+from tests.servers.shop import Reply, lost_answer, order, payment, refusal, task_request, terms
 from tests.world import World, everything_stored, freeze, fresh, kill, operation, standing
 
 MONEY = {"max_amount": {"USD": "250.00"}, "max_operations": 5}
@@ -58,15 +59,18 @@ def test_it_stores_just_what_a_full_review_stores(database, shop, settings, stat
         assert run() == by_shortcut
 
 
-def test_a_first_attempt_takes_three_statements(world, shop):
+def test_each_further_step_takes_two_statements(world, shop):
+    def statements(steps):
+        task = world.submit(*[payment("1")] * steps, grant=terms(**MONEY))
+        claim = loop.take_up(task.id, world.worker.id)
+        operations = [step.operation for step in history.all_steps(task.id)]
+        with CaptureQueriesContext(connection) as queries:
+            sending.advance_in_turn(iter(operations), claim, Shortcut(claim))
+        assert standing(task, steps - 1) == "running recorded applied"
+        return len(queries)
+
     world.destination(shop.config(money=True))
-    task = world.submit(payment(), payment(), grant=terms(**MONEY))
-    claim = loop.take_up(task.id, world.worker.id)
-    shortcut, (first, second) = Shortcut(claim), history.steps(task.id)
-    sending.advance(first.operation, claim, shortcut)
-    with CaptureQueriesContext(connection) as queries:
-        sending.advance(second.operation, claim, shortcut)
-    assert (len(queries), standing(task, 1), shop.counts) == (3, "running recorded applied", (2, 2))
+    assert (statements(4) - statements(1), shop.counts) == (6, (5, 5))
 
 
 def leave_one_unknown(world, shop, grant):
@@ -101,7 +105,7 @@ def halfway(world, shop):
     task = world.submit(order(), order(), keys=["a", "b"], standing_grant=grant)
     claim = loop.take_up(task.id, world.worker.id)
     shortcut, (first, second) = Shortcut(claim), history.steps(task.id)
-    sending.advance(first.operation, claim, shortcut)
+    sending.advance_in_turn(iter([first.operation]), claim, shortcut)
     return task, lambda: shortcut.begin(second.operation)
 
 
@@ -117,6 +121,76 @@ def test_it_writes_nothing_if(world, shop, halfway, change):
     before = [table for table in everything_stored() if not (table and "lease_until" in table[0])]
     assert begin() is None
     assert [table for table in everything_stored() if not (table and "lease_until" in table[0])] == before
+
+
+@pytest.mark.parametrize("change", SINCE_IT_WAS_SEEN)
+def test_the_answer_is_stored_and_the_next_step_is_not_begun_with_it_if(world, shop, change):
+    world.destination(shop.config())
+    grant = world.standing_grant(max_operations=2, lasts=timedelta(days=1), resources=["*"])
+    task = world.submit(order(to="bo@acme.example"), order(), keys=["a", "b"], standing_grant=grant)
+    sender, second = world.begin(task).send(), operation(task, 1)
+    SINCE_IT_WAS_SEEN[change](world, shop, task)
+    assert sending.record_first(sender.begun, sender.sent, sender.claim, sender.shortcut, second) is None
+    assert (operation(task).state, operation(task, 1).attempts.count()) == ("recorded", 0)
+
+
+@pytest.mark.parametrize(
+    ("reply", "sent"),
+    [(Reply(), 3), (Reply(status=202), 1), (lost_answer(), 1), (refusal(422), 1)],
+    ids=["applied", "pending", "unknown", "refused"],
+)
+def test_a_step_follows_only_one_that_is_done(world, shop, reply, sent):
+    world.destination(shop.config())
+    shop.plan(reply)
+    world.run(*(order(to=f"{name}@acme.example") for name in "abc"))
+    assert len(shop.requests) == sent
+
+
+def test_a_step_does_not_follow_its_neighbour_past_an_earlier_one_that_it_waits_for(world, shop):
+    world.destination(shop.config())
+    shop.plan(lost_answer())
+    request = task_request(*(order(to=f"{name}@acme.example") for name in "abc"), keys=list("abc"))
+    request["steps"][1]["after"], request["steps"][2]["after"] = [], ["a", "b"]
+    task = world.start(request)
+    assert [operation(task, step).state for step in range(3)] == ["unknown", "recorded", "not_started"]
+
+
+@pytest.mark.parametrize(("commits", "second", "sent"), [(True, "unknown", 1), (False, "recorded", 2)])
+def test_if_the_connection_breaks_at_the_shared_commit_the_answer_is_kept(world, shop, commits, second, sent):
+    def breaking(execute, sql, *rest):
+        if "ledger_end_first" not in sql:
+            return execute(sql, *rest)
+        if commits:
+            execute(sql, *rest)
+        raise OperationalError
+
+    world.destination(shop.config())
+    task, worker = world.submit(order(), order()), world.new_worker()
+    with connection.execute_wrapper(breaking), pytest.raises(OperationalError):
+        loop.run(task.id, worker=worker.id)
+    kill(worker)  # as the job does
+    world.work()
+    assert (operation(task).evidence.count(), operation(task).state) == (1, "recorded")
+    assert (operation(task, 1).state, len(shop.requests)) == (second, sent)
+
+
+def test_a_takeover_stores_the_results_that_the_worker_had_not_come_to(world, shop):
+    world.destination(shop.config())
+    task, worker = world.submit(order(), order(), order()), world.new_worker()
+    with mock.patch.object(history, "catch_up", side_effect=SystemExit), pytest.raises(SystemExit):
+        loop.run(task.id, worker=worker.id)
+    kill(worker)
+    world.work()
+    assert [step.result.body for step in history.steps(task.id)] == ['{"receipt": "r-1"}'] * 3
+    assert (standing(task), shop.counts) == ("completed recorded applied", (3, 3))
+
+
+def test_a_worker_that_is_asked_to_stop_records_its_send_and_begins_no_other(world, shop):
+    world.destination(shop.config())
+    task = world.submit(order(), order())
+    with mock.patch.object(stopping, "is_asked", lambda: bool(shop.requests)):
+        loop.run(task.id, worker=world.worker.id)
+    assert [operation(task, step).state for step in range(2)] == ["recorded", "not_started"]
 
 
 def test_it_sees_a_revocation_that_commits_while_it_waits_for_the_lock(world, halfway):

@@ -115,8 +115,9 @@ def test_a_worker_that_lost_its_task_can_begin_nothing(world, shop):
     claim = loop.take_up(task.id, worker.id)
     freeze(worker)
     takeover.take_over(task.id)
+    sending.advance_in_turn(iter([operation(task)]), claim, Shortcut(claim))
     with pytest.raises(Superseded):
-        sending.advance(operation(task), claim, Shortcut(claim))
+        sending.advance(operation(task), claim)
     assert shop.counts == (0, 0)
 
 
