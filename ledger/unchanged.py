@@ -28,7 +28,7 @@ class Seen:
 
     def still_allows_sending(self) -> bool:
         """For the last check. False says only that something has changed since Begin."""
-        return first_row("SELECT ledger_may_send_first(%s)", [self.row]) == (True,)
+        return bool(first_row("SELECT ledger_may_send_first(%s)", [self.row])[0])
 
     @cached_property
     def row(self) -> str:

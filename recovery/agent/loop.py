@@ -70,7 +70,7 @@ def _pass(claim: Claim) -> None:
         stopping.check()
         match move:
             case fixed.InTurn(steps):
-                _run_in_turn(steps, claim, shortcut)
+                _run_in_turn(steps, claim, shortcut, ends=min(ends, time.monotonic() + _IN_TURN_SECONDS))
             case Step():
                 _run(move, claim)
             case None if time.monotonic() > ends:
@@ -79,12 +79,11 @@ def _pass(claim: Claim) -> None:
         logs.concern(task=claim.task_id)
 
 
-def _run_in_turn(steps: Iterator[Step], claim: Claim, shortcut: Shortcut) -> None:
+def _run_in_turn(steps: Iterator[Step], claim: Claim, shortcut: Shortcut, *, ends: float) -> None:
     """Their results are stored together afterwards. If the worker dies first, the takeover stores them."""
     taken: list[Step] = []
 
     def operations() -> Iterator[Operation]:
-        ends = time.monotonic() + _IN_TURN_SECONDS
         for step in steps:
             taken.append(step)
             yield step.operation

@@ -83,13 +83,15 @@ class Shortcut:
         if (seen := self._decide(operation)) and journal.begin_first(seen):
             live.announce()
             return self._begun(seen, started)
-        return self._forget()
+        self._forget()
+        return None
 
     def record(self, begun: Begun, result: SendResult, *, then: Operation | None = None) -> tuple[bool, Begun | None]:
         """Says whether the result was stored. If that leaves nothing to do for it, the same commit begins `then`."""
         # A refusal gives the grant's limits back, which others may be waiting for.
         if not (begun.seen and isinstance(result, Answered) and result.outcome != "refused"):
-            return False, self._forget()
+            self._forget()
+            return False, None
         started, connector = time.monotonic(), begun.situation.connector
         is_done = result.outcome == "applied" and self._held.untried(begun.operation).is_done_once_applied
         answer = journal.FirstAnswer(
@@ -104,7 +106,9 @@ class Shortcut:
         live.announce()
         if following and has_begun:
             return is_stored, self._begun(following, started)
-        return is_stored, self._forget() if following or not is_stored else None
+        if following or not is_stored:
+            self._forget()
+        return is_stored, None
 
     def _decide(self, operation: Operation) -> Seen | None:
         if operation.state != State.NOT_STARTED or operation.task_id != self._claim.task_id:

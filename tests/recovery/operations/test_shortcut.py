@@ -129,6 +129,7 @@ def test_the_answer_is_stored_and_the_next_step_is_not_begun_with_it_if(world, s
     grant = world.standing_grant(max_operations=2, lasts=timedelta(days=1), resources=["*"])
     task = world.submit(order(to="bo@acme.example"), order(), keys=["a", "b"], standing_grant=grant)
     sender, second = world.begin(task).send(), operation(task, 1)
+    world.worker = sender.worker
     SINCE_IT_WAS_SEEN[change](world, shop, task)
     assert sending.record_first(sender.begun, sender.sent, sender.claim, sender.shortcut, second) is None
     assert (operation(task).state, operation(task, 1).attempts.count()) == ("recorded", 0)
@@ -140,7 +141,8 @@ def test_the_answer_is_stored_and_the_next_step_is_not_begun_with_it_if(world, s
     ids=["applied", "pending", "unknown", "refused"],
 )
 def test_a_step_follows_only_one_that_is_done(world, shop, reply, sent):
-    world.destination(shop.config())
+    world.destination(shop.config(lookup=True, settle=None) if reply.status == 202 else shop.config())
+    shop.lookup_reply = 500, {}
     shop.plan(reply)
     world.run(*(order(to=f"{name}@acme.example") for name in "abc"))
     assert len(shop.requests) == sent
@@ -188,7 +190,7 @@ def test_a_takeover_stores_the_results_that_the_worker_had_not_come_to(world, sh
 def test_a_worker_that_is_asked_to_stop_records_its_send_and_begins_no_other(world, shop):
     world.destination(shop.config())
     task = world.submit(order(), order())
-    with mock.patch.object(stopping, "is_asked", lambda: bool(shop.requests)):
+    with mock.patch.object(stopping, "is_asked", side_effect=lambda: bool(shop.requests)):
         loop.run(task.id, worker=world.worker.id)
     assert [operation(task, step).state for step in range(2)] == ["recorded", "not_started"]
 
