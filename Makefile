@@ -1,7 +1,7 @@
 PYTHON ?= python3
 PORT ?= 8000
 
-.PHONY: install demo test lint real-model real-model-solve
+.PHONY: install demo test drill soak lint real-model real-model-solve
 .PHONY: bench-journal bench-turns bench-export bench-comparison bench-skills bench-validator
 .PHONY: bench-scale bench-recovery
 
@@ -45,6 +45,12 @@ bench-scale: install
 real-model: install
 	@.venv/bin/python -m pip install --quiet --disable-pip-version-check -c constraints.txt -e '.[real-model]'
 	.venv/bin/python -m tests.real_model.run $(if $(MODEL),--model '$(MODEL)') $(if $(BASE_URL),--base-url '$(BASE_URL)')
+
+drill: install
+	.venv/bin/capyweb drill
+
+soak: install
+	.venv/bin/capyweb drill --soak
 
 lint: install
 	.venv/bin/ruff check .

@@ -11,6 +11,7 @@ import django
 
 from capyweb import books, memory
 from capyweb.data_folder import DataFolder
+from capyweb.drill import options as drill_options
 from capyweb.errors import SetupError
 
 QUEUES = ("agent", "recovery")
@@ -64,6 +65,7 @@ def _parser() -> tuple[argparse.ArgumentParser, list[str]]:
     doctor.set_defaults(command=_doctor)
 
     books.add_commands(commands)
+    drill_options.add_command(commands)
     solve = commands.add_parser("solve", help="solve a file of problems, with stored skills or else with a model")
     solve.add_argument(
         "file", metavar="FILE", help="JSON Lines: problem_id, statement, and cases of input and expected"

@@ -1,33 +1,121 @@
-"""`capyweb drill`: its options, its progress, its table and its exit status."""
+"""`capyweb drill`: its progress, its table and its exit status."""
 
+import itertools
 import json
 import sys
+import textwrap
+from collections.abc import Sequence
 from datetime import UTC, datetime
 from pathlib import Path
+from typing import NoReturn
 
 import platformdirs
+from pydantic import ValidationError
 
-from capyweb.drill import soak, throwaway
+from capyweb.drill import soak, throwaway, trials
 from capyweb.errors import SetupError
 from capyweb.up.stopping import stop_on_signals
+from recovery.drills import cards, results
+from recovery.drills.cards import CARDS, Card
+from recovery.drills.cast import SCRIPTED, Cast, RealCast
+from recovery.drills.results import Verdict
+
+_HARMS = (
+    "Duplicates: {duplicates}. Lost state: {lost}. Unauthorized actions: {unauthorized}. "
+    "Lost instructions: {lost_instructions}."
+)
 
 
-def run_soak(*, tasks: int, seed: int, output: Path | None, as_json: bool) -> None:
+def run_cards(
+    *, names: Sequence[str], seed: int, repeats: int, models: Path | None, output: Path | None, as_json: bool
+) -> NoReturn:
+    cast = _read_cast(models) if models else SCRIPTED
+    plans = trials.plan(_chosen(names), cast, seed=seed, repeats=repeats)
+    folder, stop, numbers = _results_folder(output), stop_on_signals(), itertools.count(1)
+    throwaway.forget_the_environment()
+    played_by = "a script, not a real model" if cast.is_scripted else cast.routine.model
+    _say(f"Starting a throwaway instance. Trials: {len(plans)}. Seed: {seed}. Model: {played_by}.")
+    _say(f"The raw results are kept in {folder}")
+
+    def tell(verdict: Verdict) -> None:
+        how = "UNEXPECTED" if verdict.surprises else "as expected"
+        _say(f"[{next(numbers)}/{len(plans)}] {verdict.plan.card.name}: {how}, {verdict.result}")
+
+    verdicts = trials.run(folder, plans, cast, stop=stop, tell=tell)
+    totals = results.totals(verdicts)
+    lines = [
+        *_table(verdicts),
+        "",
+        "Injected: {injected}. Recovered: {recovered}. Unresolved: {unresolved}. Not recovered: {not_recovered}. "
+        "Unexpected: {unexpected}.".format_map(totals),
+        _HARMS.format_map(totals),
+        f"The model was {played_by}. These cases were chosen, so they give no rate of reliability.",
+    ]
+    _end(folder, lines, totals, seed=seed, scripted=cast.is_scripted, as_json=as_json)
+
+
+def run_soak(*, tasks: int, seed: int, output: Path | None, as_json: bool) -> NoReturn:
     folder, stop = _results_folder(output), stop_on_signals()
     throwaway.forget_the_environment()
-    _say(f"Starting a throwaway instance for {tasks:,} tasks, with seed {seed}. Raw results go to {folder}")
+    _say(f"Starting a throwaway instance. Tasks: {tasks:,}. Seed: {seed}.")
+    _say(f"The raw results are kept in {folder}")
     totals = soak.run(folder, seed=seed, tasks=tasks, stop=stop, say=_say)
-    print(json.dumps(totals))
+    lines = [
+        "Tasks: {tasks:,}. Completed: {completed:,}. Unresolved: {unresolved:,}. Unexpected: {unexpected:,}.",
+        "Kills and freezes: {injected:,}. Tasks that they interrupted: {interrupted:,}. Recovered: {recovered:,}.",
+        "The destinations counted {requests:,} requests and {effects:,} effects.",
+        _HARMS,
+    ]
+    _end(folder, [line.format_map(totals) for line in lines], totals, seed=seed, scripted=True, as_json=as_json)
 
 
-def _say(line: str) -> None:
-    print(line, file=sys.stderr, flush=True)
+def _end(
+    folder: Path, lines: Sequence[str], totals: dict[str, int], *, seed: int, scripted: bool, as_json: bool
+) -> NoReturn:
+    summary = json.dumps({"format": 1, **totals, "seed": seed, "scripted": scripted, "results": str(folder)})
+    (folder / "summary.json").write_text(f"{summary}\n")
+    print("", *lines, f"The raw results are in {folder}", sep="\n", file=sys.stderr if as_json else sys.stdout)
+    if as_json:
+        print(summary)
+    sys.exit(int(any(totals[name] for name in ("unexpected", "duplicates", "unauthorized"))))
+
+
+def _table(verdicts: Sequence[Verdict]) -> list[str]:
+    order = [card.name for card in CARDS]
+    row = "{:34}{:11}{:13}{:>9}{:>9}  {:15}{}".format
+    lines = [row("Card", "Task", "Operation", "Requests", "Effects", "Result", "As expected")]
+    for each in sorted(verdicts, key=lambda each: order.index(each.plan.card.name)):
+        ending, mark = each.ending, "NO" if each.surprises else "yes"
+        state = ending.state or "none"
+        lines.append(row(each.plan.card.name, ending.status, state, ending.requests, ending.effects, each.result, mark))
+        lines += textwrap.wrap(" ".join(each.surprises), 104, initial_indent="    ", subsequent_indent="    ")
+    return lines
+
+
+def _chosen(names: Sequence[str]) -> list[Card]:
+    for name in names:
+        if not cards.named(name):
+            raise SetupError(f"No card is named {name}. They are: {', '.join(card.name for card in CARDS)}.")
+    return [card for card in CARDS if not names or any(card in cards.named(name) for name in names)]
+
+
+def _read_cast(file: Path) -> Cast:
+    try:
+        return RealCast.model_validate(json.loads(file.read_bytes()))
+    except OSError as error:
+        raise SetupError(f"Cannot read {file}: {error.strerror}.") from None
+    except ValidationError as error:  # its own text would quote the input, key and all
+        problems = (f"{'.'.join(map(str, each['loc'])) or 'the file'}: {each['msg']}" for each in error.errors())
+        raise SetupError(f"{file} is not a file of models. {'. '.join(problems)}.") from None
+    except json.JSONDecodeError as error:
+        raise SetupError(f"{file} is not JSON, at line {error.lineno}, column {error.colno}.") from None
+    except UnicodeDecodeError:
+        raise SetupError(f"{file} is not JSON. Save it as UTF-8.") from None
 
 
 def _results_folder(named: Path | None) -> Path:
-    folder = (
-        named or platformdirs.user_state_path("capyweb-drills") / f"{datetime.now(UTC):%Y%m%dT%H%M%S.%f}"
-    ).resolve()
+    now = f"{datetime.now(UTC):%Y-%m-%dT%H%M%S.%f}"
+    folder = (named or platformdirs.user_state_path("capyweb-drills") / now).resolve()
     try:
         folder.mkdir(parents=True, exist_ok=True)
         if any(folder.iterdir()):
@@ -35,3 +123,7 @@ def _results_folder(named: Path | None) -> Path:
     except OSError as error:
         raise SetupError(f"Cannot keep results in {folder}: {error.strerror}. Name a folder with --output.") from None
     return folder
+
+
+def _say(line: str) -> None:
+    print(line, file=sys.stderr, flush=True)

@@ -31,7 +31,9 @@ def forget_the_environment() -> None:
 def throwaway(*, worker_processes: int, log: Path, stop: threading.Event) -> Iterator[Instance]:
     """Sets `stop` before it clears up, so that no signal interrupts that."""
     folder = Path(tempfile.mkdtemp(prefix="capyweb-drill-"))
-    instance = Instance(folder, environment={**os.environ, "CAPYWEB_WORKER_PROCESSES": str(worker_processes)})
+    # A killed worker leaves its temporary files, so those go in the folder too.
+    ours = {"TMPDIR": str(folder), "CAPYWEB_WORKER_PROCESSES": str(worker_processes)}
+    instance = Instance(folder, environment={**os.environ, **ours})
     try:
         instance.start(wait=False)
         try:

@@ -12,6 +12,7 @@ Kind = Literal["effect", "no_effect", "remark"]  # the first two are requests
 
 @dataclass(frozen=True, kw_only=True)
 class Entry:
+    format: int = 1
     destination: str
     operation: str
     kind: Kind
