@@ -144,6 +144,7 @@ def lapsed(now: datetime) -> QuerySet[Attempt, UUID]:
 def take_over(operation_id: UUID) -> None:
     """Gives a silent agent's attempt up for lost. Doing it twice adds nothing."""
     with changing(operation_id) as (operation, now):
+        logs.concern(task=operation.task_id, operation=operation_id)
         if lapsed(now).filter(operation=operation).exists():
             interruptions.note(operation.task, Fault.WORKER, "The agent that ran it went silent.", now)
             journal.give_up(operation, operation.attempts.get(ending=""), now, summary=_SILENT)
@@ -154,6 +155,7 @@ def take_over(operation_id: UUID) -> None:
 def _changing(operation_id: UUID, by: Account) -> Iterator[tuple[Operation, datetime]]:
     reading.operations_for(by).only("id").get(id=operation_id)
     with changing(operation_id) as (operation, now):
+        logs.concern(task=operation.task_id, operation=operation_id)
         if not destinations.is_sent_by_agent(operation.destination):
             raise Conflict(f"Capyweb itself sends to {operation.destination.name}. Wait for the result.")
         if operation.task.submitted_by_id != by.id:

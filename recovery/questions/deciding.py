@@ -3,7 +3,7 @@
 from collections.abc import Collection
 from uuid import UUID
 
-from ledger import events, journal
+from ledger import events, journal, logs
 from ledger.accounts import require_owner
 from ledger.errors import Conflict, Invalid
 from ledger.grants import changes, coverage
@@ -30,6 +30,7 @@ def decide(
     require_owner(by)
     operation_id = Question.objects.values_list("operation_id", flat=True).get(id=question_id)
     with changing(operation_id) as (operation, now):
+        logs.concern(task=operation.task_id, operation=operation_id)
         if Question.objects.filter(id=question_id, closed_at=None).exists():
             # The grant, the destination or the key's window may have changed a moment ago. No worker need have noticed.
             review.reconsider(operation, now)

@@ -134,12 +134,17 @@ def test_a_late_answer_settles_the_question(world, vanished):
     assert (question(vanished.task), standing(vanished.task)) == (None, "completed recorded applied")
 
 
-def test_a_late_answer_after_the_retry_raises_the_alarm(world, vanished):
+def test_a_late_answer_after_the_retry_raises_the_alarm(world, vanished, caplog):
+    caplog.set_level("INFO", "ledger")
     world.decide(vanished.task, "refute")
     vanished.act("begin")
     vanished.act("answer", fence=2, outcome="applied")
     assert vanished.act("answer", fence=1, outcome="applied").json()["duplicate"]
     assert operation(vanished.task).alarm == "duplicate"
+    logged = [
+        (each.msg, each.fields.get("attempt")) for each in caplog.records if each.msg.startswith(("send", "alarm"))
+    ]
+    assert logged == [("send.began", 2), ("send.ended", 2), ("alarm.raised", None), ("send.ended", 1)]
 
 
 def test_a_confirmation_says_that_it_rests_on_the_agents_report(world, vanished):
