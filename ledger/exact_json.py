@@ -7,6 +7,7 @@ values are stored as text.
 import hashlib
 from collections.abc import Callable
 from decimal import Decimal, InvalidOperation
+from functools import lru_cache
 from typing import Any
 
 import simplejson
@@ -21,13 +22,7 @@ _TOO_DEEP = f"is nested more than {MAX_DEPTH} levels deep"
 def loads(text: str | bytes) -> Any:
     """Raises `Invalid` for anything but well-formed UTF-8 JSON with unique keys and at most `MAX_DEPTH` levels."""
     try:
-        value = simplejson.loads(
-            text.decode("utf-8-sig") if isinstance(text, bytes) else text,
-            parse_int=lambda digits: int(digits) if len(digits) <= LONGEST_INT else Decimal(digits),
-            parse_float=Decimal,
-            object_pairs_hook=_object,
-            allow_nan=False,
-        )
+        value = _DECODER.decode(text.decode("utf-8-sig") if isinstance(text, bytes) else text)
     except UnicodeDecodeError as error:
         raise Invalid(f"is not UTF-8: see byte {error.start}") from None
     except simplejson.JSONDecodeError as error:
@@ -43,8 +38,12 @@ def loads(text: str | bytes) -> Any:
 def dumps(
     value: Any, *, indent: int | None = None, sort_keys: bool = False, default: Callable[[Any], Any] | None = None
 ) -> str:
-    return simplejson.dumps(
-        value,
+    return _encoder(indent, sort_keys, default).encode(value)
+
+
+@lru_cache(maxsize=16)
+def _encoder(indent: int | None, sort_keys: bool, default: Callable[[Any], Any] | None) -> simplejson.JSONEncoder:
+    return simplejson.JSONEncoder(
         ensure_ascii=False,
         use_decimal=True,
         allow_nan=False,
@@ -63,12 +62,19 @@ def digest(value: Any) -> str:
 def _object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     value: dict[str, Any] = {}
     for key, item in pairs:
-        if (
-            key in value
-        ):  # parsers disagree on which one wins, so the grant could check one and the destination use the other
+        # Parsers disagree on which one wins, so the grant could check one and the destination use the other.
+        if key in value:
             raise Invalid(f"has the key {key[:100]!r} twice in one object")
         value[key] = item
     return value
+
+
+_DECODER = simplejson.JSONDecoder(
+    parse_int=lambda digits: int(digits) if len(digits) <= LONGEST_INT else Decimal(digits),
+    parse_float=Decimal,
+    object_pairs_hook=_object,
+    allow_nan=False,
+)
 
 
 def _check(value: Any, path: tuple[str | int, ...]) -> None:

@@ -1,15 +1,17 @@
 """Every change to a grant. An existing grant must be locked first."""
 
 from datetime import datetime, timedelta
+from uuid import UUID
 
 from django.db import transaction
+from django.db.models import QuerySet
 
 from ledger import events
 from ledger.accounts import require_owner
 from ledger.grants.coverage import Gap, Need, amount_used, base_version, gaps_in
 from ledger.grants.terms import Terms
 from ledger.models import Account, Change, Grant, GrantVersion, Operation
-from ledger.queries import update
+from ledger.queries import compiled, insert, update
 
 # Long enough to sit out a pause or an outage, short enough that nobody is surprised by the send.
 AUTHORIZED_FOR = timedelta(hours=24)
@@ -75,10 +77,9 @@ def used_after(grant: Grant, operation: Operation, effects: int) -> tuple[int, d
 
 
 def _add_version(grant: Grant, change: Change, terms: object, by: Account, **for_one_operation: object) -> None:
-    latest = grant.versions.order_by("number").values_list("number", flat=True).last() or 0
-    version = GrantVersion.objects.create(
-        grant=grant, number=latest + 1, change=change, terms=terms, by=by, **for_one_operation
-    )
+    number = (_latest_number.first(grant.id) or 0) + 1
+    version = GrantVersion(grant=grant, number=number, change=change, terms=terms, by=by, **for_one_operation)
+    insert(version)
     details: dict[str, object] = {"version": version.number, "holder": grant.holder.name, "terms": terms}
     if version.until:
         details |= {
@@ -88,3 +89,8 @@ def _add_version(grant: Grant, change: Change, terms: object, by: Account, **for
             "until": version.until.isoformat(),
         }
     events.record(f"grant.{change}", grant, by=by, **details)
+
+
+@compiled
+def _latest_number(grant_id: UUID) -> QuerySet[GrantVersion, int]:
+    return GrantVersion.objects.filter(grant=grant_id).order_by("-number").values_list("number", flat=True)[:1]

@@ -67,8 +67,10 @@ def assess(grant: Grant, need: Need, now: datetime) -> Coverage:
 
 
 def by_its_terms(grant: Grant, base: GrantVersion, need: Need, now: datetime) -> Coverage:
-    gaps, covering = tuple(gaps_in(grant, base, need, now)), _allowances(terms_of(base), need.operation)
-    return Coverage(version=base, gaps=gaps, ask_first=any(each.ask_first for found in covering for each in found))
+    terms = terms_of(base)
+    covering = _allowances(terms, need.operation) if any(each.ask_first for each in terms.allow) else []
+    ask_first = any(each.ask_first for found in covering for each in found)
+    return Coverage(version=base, gaps=tuple(gaps_in(grant, base, need, now)), ask_first=ask_first)
 
 
 def gaps_in(grant: Grant, base: GrantVersion, need: Need, now: datetime) -> Iterator[Gap]:

@@ -1,5 +1,6 @@
 """A task's stored history: its steps, and the one result of each. Only its worker or a takeover writes it."""
 
+import json
 from collections.abc import Iterable, Sequence
 from datetime import datetime
 from uuid import UUID
@@ -10,12 +11,26 @@ from django.db.models import QuerySet
 from ledger import clock, journal
 from ledger.models import Attempt, Evidence, Finding, Operation, Source, State
 from ledger.models.operations import BULKY
-from ledger.queries import Among, compiled
+from ledger.queries import Among, compiled, executed
 from ledger.tasks import Claim
 from recovery import live
 from recovery.agent.models import Mark, Result, Step
 
 _ANSWERS = (Finding.APPLIED, Finding.PENDING, Finding.PARTIAL, Finding.REFUSED)
+
+
+def add_steps(task_id: UUID, operation_ids: Sequence[UUID], after: Sequence[Sequence[int]]) -> None:
+    """All the steps of a new task, with the positions that each comes after."""
+    rows = [{"operation_id": each.hex, "after": earlier} for each, earlier in zip(operation_ids, after, strict=True)]
+    with executed(_ADD_STEPS, [task_id, json.dumps(rows)]):
+        pass
+
+
+_ADD_STEPS = """
+    INSERT INTO recovery_step (task_id, position, operation_id, after)
+    SELECT %s, ordinality - 1, operation_id, after
+    FROM ROWS FROM (json_to_recordset(%s) AS (operation_id uuid, after integer[])) WITH ORDINALITY
+"""
 
 
 def steps(task_id: UUID) -> QuerySet[Step]:

@@ -5,6 +5,7 @@ from typing import Annotated, Any
 from uuid import UUID
 
 from django.db import IntegrityError, transaction
+from django.db.models import QuerySet
 from pydantic import Field
 
 from ledger import events, exact_json, journal
@@ -13,15 +14,15 @@ from ledger.grants.terms import Terms
 from ledger.inputs import NOT_BLANK, Input, Line, Name, Prose
 from ledger.models import Account, Grant, Role, Task
 from ledger.models.operations import BULKY
+from ledger.queries import compiled
 from recovery import grants, live
-from recovery.agent import checks
+from recovery.agent import checks, history
 from recovery.agent.checks import MAX_CHECKS, NewCheck
 from recovery.agent.dialogue import endpoints
 from recovery.agent.dialogue.models import Plan
 from recovery.agent.dialogue.plans import Limits
 from recovery.agent.escalation import declared
 from recovery.agent.escalation.declared import Escalation
-from recovery.agent.models import Step
 from recovery.agent.workspace import sources
 from recovery.agent.workspace.sources import MAX_SOURCES, NewSource, Recipients
 from recovery.operations import proposing
@@ -63,16 +64,21 @@ def submit(request: NewTask, *, by: Account) -> tuple[Task, bool]:
     if by.role == Role.ACCOUNTANT:
         raise Forbidden("Only an owner or an agent can submit a task.")
     digest = _digest(request)
-    task = Task.objects.filter(key=request.key).first()
+    task = _task.first(request.key)
     if task is None:
         try:
             return _create(request, digest, by), True
         except IntegrityError:
-            if not (task := Task.objects.filter(key=request.key).first()):
+            if not (task := _task.first(request.key)):
                 raise
     if task.digest != digest or not (by.is_owner or task.submitted_by_id == by.id):
         raise Conflict("belongs to another task", field="key")
     return task, False
+
+
+@compiled
+def _task(key: str) -> QuerySet[Task]:
+    return Task.objects.filter(key=key)
 
 
 @transaction.atomic
@@ -147,10 +153,7 @@ def _add_steps(task: Task, steps: list[NewStep]) -> None:
                 proposing.propose(task, proposal)
     if task.has_checks:
         checks.watch(task, list(task.operations.select_related("destination").defer(*BULKY)))
-    Step.objects.bulk_create(
-        Step(task=task, position=position, operation_id=proposal.id, after=dependencies[position])
-        for position, proposal in enumerate(proposals)
-    )
+    history.add_steps(task.id, [proposal.id for proposal in proposals], dependencies)
 
 
 def _grant(request: NewTask, by: Account) -> Grant:

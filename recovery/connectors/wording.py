@@ -12,12 +12,12 @@ _BREAKS_AND_CONTROLS = {"Cc", "Cs", "Zl", "Zp"}
 
 def is_one_line(text: str) -> bool:
     """False for control characters, and for everything that some program takes as the end of a line."""
-    return not any(unicodedata.category(character) in _BREAKS_AND_CONTROLS for character in text)
+    return text.isprintable() or not any(unicodedata.category(character) in _BREAKS_AND_CONTROLS for character in text)
 
 
 def brief(text: str, limit: int = 120) -> str:
     shown = text if len(text) <= limit else f"{text[: limit - 1]}…"
-    return "".join(character if is_one_line(character) else " " for character in shown)
+    return shown if is_one_line(shown) else "".join(character if is_one_line(character) else " " for character in shown)
 
 
 def listed(names: Sequence[str]) -> str:

@@ -9,6 +9,9 @@ import time
 from dataclasses import dataclass, field, replace
 from datetime import datetime
 from functools import cached_property
+from uuid import UUID
+
+from django.db.models import QuerySet
 
 from ledger import clock, journal
 from ledger.grants import coverage
@@ -23,6 +26,7 @@ from ledger.models import (
     State,
     Task,
 )
+from ledger.queries import compiled
 from ledger.tasks import Claim
 from ledger.unchanged import Seen
 from recovery import destinations, live
@@ -64,7 +68,7 @@ class _Held:
 
     def untried(self, operation: Operation) -> _Untried:
         if (kind := (operation.destination_id, operation.must_confirm)) not in self._untried:
-            version, connector = destinations.current(Destination.objects.get(id=operation.destination_id))
+            version, connector = destinations.current(_destination.get(operation.destination_id))
             facts = Facts(
                 now=self.at, state=State.NOT_STARTED, traits=connector.traits, must_confirm=operation.must_confirm
             )
@@ -149,9 +153,19 @@ class Shortcut:
 
     @cached_property
     def _held(self) -> _Held:
-        task = Task.objects.select_related("grant").defer("goal").get(id=self._claim.task_id)
+        task = _task.get(self._claim.task_id)
         return _Held(clock.now(), task, coverage.base_version(task.grant))
 
     def _forget(self) -> None:
         """What is held may be why the answer was no, and the review that follows will outdate it."""
         vars(self).pop("_held", None)
+
+
+@compiled
+def _task(task_id: UUID) -> QuerySet[Task]:
+    return Task.objects.filter(id=task_id).select_related("grant").defer("goal")
+
+
+@compiled
+def _destination(destination_id: int) -> QuerySet[Destination]:
+    return Destination.objects.filter(id=destination_id)

@@ -8,10 +8,17 @@ and Record for each step, on a connector that does nothing. Each ratio is the me
 import json
 import statistics
 import time
+from collections import namedtuple
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from unittest import mock
 
+import psutil
+from django.db import connection
+
 from tests.bench import rig
+
+Clocks = namedtuple("Clocks", "wall python server")
 
 STEPS = 100
 ROUNDS = 9
@@ -55,21 +62,32 @@ def compare(what, ours, theirs, threads, *, steps=STEPS):
     runs = max(threads, 40 // steps, 2)
     with ThreadPoolExecutor(threads) as pool:
 
-        def rate(run):
-            started = time.perf_counter()
+        def measure(run):
+            server, python, wall = server_seconds(), time.process_time(), time.perf_counter()
             list(pool.map(run, [steps] * runs))
-            return runs * steps / (time.perf_counter() - started)
+            spent = time.perf_counter() - wall, time.process_time() - python, server_seconds() - server
+            return Clocks(*(seconds / (runs * steps) for seconds in spent))
 
-        rate(ours), rate(theirs)  # connections and plans
-        rounds = [(rate(ours), rate(theirs)) for _ in range(ROUNDS)]
-    ratios = sorted(a / b for a, b in rounds)
-    ours_rate, their_rate = (statistics.median(each) for each in zip(*rounds, strict=True))
-    print(
-        f"{what}, {threads} at once: {ours_rate:,.0f}/s against {their_rate:,.0f}/s, "
-        f"{statistics.median(ratios):.2f} times ({ratios[0]:.2f} to {ratios[-1]:.2f})",
-        flush=True,
-    )
+        measure(ours), measure(theirs)  # connections and plans
+        rounds = [(measure(ours), measure(theirs)) for _ in range(ROUNDS)]
+    ratios = sorted(b.wall / a.wall for a, b in rounds)
+    print(f"{what}, {threads} at once: {statistics.median(ratios):.2f} times ({ratios[0]:.2f} to {ratios[-1]:.2f})")
+    for name, each in zip(("Capyweb", "DBOS"), zip(*rounds, strict=True), strict=True):
+        wall, python, server = map(statistics.median, zip(*each, strict=True))
+        used = f"{python * 1000:.2f} ms of processor time in Python, and {server * 1000:.2f} ms in PostgreSQL"
+        print(f"  {name}: {1 / wall:,.0f} a second. Each takes {used}", flush=True)
     return statistics.median(ratios)
+
+
+def server_seconds():
+    with connection.cursor() as cursor:
+        cursor.execute("SELECT pg_backend_pid()")
+        server = psutil.Process(cursor.fetchone()[0]).parent()
+    used = sum(server.cpu_times()[:4])  # its own, and that of its children that have ended
+    for child in server.children():
+        with suppress(psutil.NoSuchProcess):
+            used += sum(child.cpu_times()[:2])
+    return used
 
 
 if __name__ == "__main__":
