@@ -85,9 +85,10 @@ BEGIN
     SET state = 'unknown', effects = 1, open = true, waiting_for = '', blocked_by_id = NULL, review_at = NULL
     WHERE id = seen.operation
       AND EXISTS (SELECT FROM ledger_held_task(seen), ledger_unchanged(seen, 1), ledger_allowed(seen, at))
-      AND NOT CASE
-          WHEN EXISTS (SELECT FROM ledger_operation WHERE state = 'unknown')
-          THEN ledger_may_be_blocked(destination_id, seen."grant") ELSE false
+      -- Most often nothing is unknown. `max` sees that in the index, where EXISTS might read the table.
+      AND CASE
+          WHEN (SELECT max(destination_id) FROM ledger_operation WHERE state = 'unknown') IS NULL THEN true
+          ELSE NOT ledger_may_be_blocked(destination_id, seen."grant")
       END
     RETURNING operation.arguments_json, operation.content INTO arguments_json, content;
     IF NOT FOUND THEN

@@ -9,6 +9,7 @@ import pytest
 from django.db import OperationalError, connection, transaction
 from django.test.utils import CaptureQueriesContext
 
+from ledger import accounts
 from ledger.models import Attempt, Cost, Event, Evidence, Grant, Operation
 from recovery import grants
 from recovery.agent import control, history, loop
@@ -225,6 +226,15 @@ def test_it_leaves_to_the_review_what_may_have_to_wait_for_an_unknown_operation(
         task = world.run(order(n=2), standing_grant=grant)
     else:
         task = world.run(order(n=2), order(), keys=["new", "other"], independent=True)
+    assert (standing(task), shop.counts) == ("waiting not_started operation", (1, 1))
+
+
+def test_it_leaves_to_the_review_what_an_agent_words_again_under_another_of_its_grants(world, shop):
+    world.destination(shop.config())
+    agent = accounts.ensure("bot", "agent")
+    shop.plan(lost_answer())
+    world.run(order(), standing_grant=world.standing_grant("bot"), by=agent)
+    task = world.run(order(n=2), standing_grant=world.standing_grant("bot"), by=agent)
     assert (standing(task), shop.counts) == ("waiting not_started operation", (1, 1))
 
 
