@@ -1,18 +1,13 @@
 """The commands `export` and `verify`."""
 
 import argparse
-import os
 import re
 import sys
-import tempfile
-import time
-from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
-from typing import IO, TYPE_CHECKING
+from typing import TYPE_CHECKING
 
 from capyweb.data_folder import DataFolder
-from capyweb.errors import SetupError
+from capyweb.output import Meter, replacing
 
 if TYPE_CHECKING:
     from ledger.exports.manifest import Manifest
@@ -44,7 +39,7 @@ def _export(arguments: argparse.Namespace) -> None:
 
     folder = DataFolder.from_environment()
     environment.load(folder)
-    with connections.explaining_database_errors(folder), _replacing(arguments.output) as file, _Meter() as meter:
+    with connections.explaining_database_errors(folder), replacing(arguments.output) as file, Meter() as meter:
         django.setup()
         from ledger import inputs
         from ledger.errors import Rejected
@@ -59,45 +54,6 @@ def _export(arguments: argparse.Namespace) -> None:
             keys.require(folder)
         exporting.write(export, file, meter.show)
     print(f"Wrote {arguments.output}: {export.period}.", file=sys.stderr)
-
-
-@contextmanager
-def _replacing(path: Path) -> Iterator[IO[bytes]]:
-    """The file appears only once it is whole."""
-    try:
-        if path.exists() and not path.is_file():
-            raise SetupError(f"--output must name an ordinary file, and {path} is not one.")
-        target = path.resolve()
-        descriptor, draft = tempfile.mkstemp(prefix=".capyweb-", suffix=".partial", dir=target.parent)
-        try:
-            with os.fdopen(descriptor, "wb") as file:
-                yield file
-                file.flush()
-                os.fsync(descriptor)
-            Path(draft).replace(target)
-        finally:
-            Path(draft).unlink(missing_ok=True)
-    except OSError as error:
-        raise SetupError(f"Cannot write {path}: {error.strerror}.") from None
-
-
-class _Meter:
-    """Says nothing of a short export. On a terminal it keeps to one line, and in a log it writes few."""
-
-    def __enter__(self) -> "_Meter":
-        self._on_terminal, self._is_shown = sys.stderr.isatty(), False
-        self._next = time.monotonic() + 3
-        return self
-
-    def show(self, done: int, total: int) -> None:
-        if total and time.monotonic() >= self._next:
-            self._next, self._is_shown = time.monotonic() + (0.5 if self._on_terminal else 10), True
-            line = f"{done:,} of {total:,} rows ({done * 100 // total}%)"
-            print(line, end="\r" if self._on_terminal else "\n", file=sys.stderr, flush=True)
-
-    def __exit__(self, *_: object) -> None:
-        if self._is_shown and self._on_terminal:
-            print("\x1b[K", end="", file=sys.stderr)  # clears the line
 
 
 def _verify(arguments: argparse.Namespace) -> None:

@@ -64,6 +64,13 @@ def _parser() -> tuple[argparse.ArgumentParser, list[str]]:
     doctor = commands.add_parser("doctor", help="check the set-up, and say how to mend it; changes nothing")
     doctor.set_defaults(command=_doctor)
 
+    backup = commands.add_parser("backup", help="write the records and the keys to one new file")
+    backup.add_argument("file", type=Path, metavar="FILE")
+    backup.set_defaults(command=_backup)
+    restore = commands.add_parser("restore", help="fill an empty data folder or database from a backup, paused")
+    restore.add_argument("file", type=Path, metavar="FILE")
+    restore.set_defaults(command=_restore)
+
     books.add_commands(commands)
     drill_options.add_command(commands)
     solve = commands.add_parser("solve", help="solve a file of problems, with stored skills or else with a model")
@@ -159,6 +166,18 @@ def _doctor(arguments: argparse.Namespace) -> None:
         from capyweb.doctor.command import doctor
 
     doctor(DataFolder.from_environment())
+
+
+def _backup(arguments: argparse.Namespace) -> None:
+    from capyweb.backups import commands
+
+    commands.backup(arguments.file, DataFolder.from_environment())
+
+
+def _restore(arguments: argparse.Namespace) -> None:
+    from capyweb.backups import commands
+
+    commands.restore(arguments.file, DataFolder.from_environment())
 
 
 def _solve(arguments: argparse.Namespace) -> None:

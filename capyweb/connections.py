@@ -47,6 +47,14 @@ def keeps_sessions() -> bool:
     return len(met[one]) == len(met[other]) == 1 and met[one] != met[other]
 
 
+def database_answers() -> bool:
+    try:
+        connect().close()
+    except SetupError:
+        return False
+    return True
+
+
 def database_has_ledger() -> bool:
     with connect() as connection:
         try:

@@ -46,6 +46,11 @@ class DataFolder:
         return self.path / "run"
 
     @property
+    def restoring(self) -> Path:
+        """It exists while a restore runs, and after one that was killed."""
+        return self.path / "restoring"
+
+    @property
     def database_url(self) -> str:
         # The port is part of the socket's name, and PGPORT would change it.
         return f"postgresql://capyweb@{quote(str(self.socket_root() / 'postgres'), safe='')}:5432/capyweb"

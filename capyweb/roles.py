@@ -16,7 +16,7 @@ from capyweb import memory
 
 log = logging.getLogger(__name__)
 
-_MIGRATION_LOCK = int.from_bytes(b"capyweb!")
+MIGRATION_LOCK = int.from_bytes(b"capyweb!")
 
 
 def migrate() -> None:
@@ -25,7 +25,7 @@ def migrate() -> None:
 
     try:
         with connection.cursor() as cursor:
-            cursor.execute("SELECT pg_advisory_lock(%s)", [_MIGRATION_LOCK])
+            cursor.execute("SELECT pg_advisory_lock(%s)", [MIGRATION_LOCK])
         executor = MigrationExecutor(connection)
         if executor.migration_plan(executor.loader.graph.leaf_nodes()):  # the command is slow even with nothing to do
             call_command("migrate", interactive=False, verbosity=0)

@@ -25,6 +25,7 @@ from ledger.models import (
     Destination,
     DestinationVersion,
     Ending,
+    Event,
     Evidence,
     Finding,
     GrantVersion,
@@ -36,6 +37,7 @@ from ledger.models import (
     Task,
     WaitingFor,
 )
+from ledger.models.operations import ORIGINAL
 from ledger.money import Money
 from ledger.queries import compiled, executed, first_row, insert, update
 from ledger.unchanged import Seen
@@ -302,6 +304,50 @@ def extend(operation: Operation, attempt: Attempt, deadline: datetime) -> None:
 def note_stopped(operation: Operation, attempt: Attempt, now: datetime) -> None:
     update(attempt, stopped_at=now)
     events.record("attempt.sender_stopped", operation, attempt=attempt.number)
+
+
+def note_unseen(operations: QuerySet[Operation], since: datetime, *, review_at: datetime | None = None) -> None:
+    """They may have been sent since a restored backup was made. For those that nobody else can change just now."""
+    fresh = operations.filter(unseen_since=None)  # the earliest backup counts
+    data = {"backed_up_at": since.isoformat()}
+    rows = fresh.values_list("id", "task_id")
+    noted = (Event(name="operation.unseen", operation_id=each, task_id=task, data=data) for each, task in rows)
+    Event.objects.bulk_create(noted, batch_size=1000)
+    fresh.update(unseen_since=since, **({"review_at": review_at} if review_at else {}))
+
+
+def assume(
+    operation: Operation,
+    *,
+    grant_version: GrantVersion,
+    destination_version: DestinationVersion,
+    now: datetime,
+    deduplicated_until: datetime | None,
+) -> None:
+    """Adds the attempt that stands for whatever happened after `unseen_since`. It is reserved, whatever the limits."""
+    assert operation.unseen_since
+    attempt = operation.attempts.create(
+        number=len(attempts_at(operation.id)) + 1,
+        worker=ORIGINAL,
+        grant_version=grant_version,
+        destination_version=destination_version,
+        began_at=operation.unseen_since,
+        deadline=now,
+        deduplicated_until=deduplicated_until,
+        ending=Ending.INTERRUPTED,
+        interrupted_at=now,
+    )
+    update(operation, unseen_since=None, open=True)
+    summary = "Capyweb had been restored from a backup, and this may have been sent after that backup was made."
+    found = Evidence(attempt=attempt, source=Source.TAKEOVER, finding=Finding.UNKNOWN, summary=summary, began_at=now)
+    found.operation, found.at = operation, now
+    insert(found)
+    _settle(operation, "attempt.assumed", by=None, **_began(attempt.number, grant_version, destination_version))
+
+
+def note_original_stopped(operation: Operation, attempt: Attempt, at: datetime, *, deadline: datetime) -> None:
+    update(attempt, stopped_at=at, deadline=max(deadline, attempt.deadline))
+    events.record("attempt.original_stopped", operation, attempt=attempt.number)
 
 
 def add_evidence(operation: Operation, evidence: Evidence, now: datetime, *, several: bool = False) -> None:

@@ -59,9 +59,19 @@ def reference(evidence: Sequence[Evidence]) -> str:
 
 
 def count_effects(attempts: Sequence[Attempt]) -> int:
-    """How many effects these attempts may have had. Those inside the key's window count as one."""
-    deduplicated = [attempt.deduplicated_until is not None for attempt in attempts if attempt.may_have_effect]
+    """How many effects these attempts may have had. Those inside the key's window count as one.
+
+    An assumed attempt adds none to an earlier one: the original kept to the recovery rule too.
+    """
+    possible = [attempt for attempt in attempts if attempt.may_have_effect]
+    counted = possible[:1] + [attempt for attempt in possible[1:] if not attempt.is_assumed]
+    deduplicated = [attempt.deduplicated_until is not None for attempt in counted]
     return any(deduplicated) + deduplicated.count(False)
+
+
+def is_only_assumed(attempts: Sequence[Attempt]) -> bool:
+    """But for a restore, it would count as not started."""
+    return {attempt.is_assumed for attempt in attempts if attempt.may_have_effect} == {True}
 
 
 def shows_duplicate(attempts: Sequence[Attempt]) -> bool:

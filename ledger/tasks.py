@@ -1,7 +1,10 @@
 """Every change to a task: who holds it, and how it ends. Each function takes a locked task."""
 
 from dataclasses import dataclass
+from datetime import datetime
 from uuid import UUID
+
+from django.db.models import QuerySet
 
 from ledger import events
 from ledger.locks import lock_task
@@ -60,6 +63,11 @@ def take_over(task: Task) -> None:
         update(task, parked=True)
         events.record("task.parked", task, takeovers=task.takeovers)
     _go_on(task, Status.WAITING if task.parked else Status.QUEUED)
+
+
+def note_unseen(tasks: QuerySet[Task], since: datetime) -> None:
+    """For a restore, which nobody else can see yet. The earliest backup counts."""
+    tasks.filter(unseen_since=None).update(unseen_since=since)
 
 
 def resume(task: Task, *, by: Account | None = None) -> None:

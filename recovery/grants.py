@@ -10,7 +10,7 @@ from uuid import UUID
 from django.db import transaction
 
 from ledger import destinations as stored
-from ledger import inputs
+from ledger import inputs, journal, knowledge
 from ledger.accounts import require_owner
 from ledger.errors import Conflict, Invalid, inside
 from ledger.grants import changes, coverage, narrowing
@@ -96,7 +96,9 @@ def wake_those_asking(grant: Grant) -> None:
 
 
 def need(operation: Operation, *, effects: int) -> coverage.Need:
-    return coverage.Need(operation=operation, effects=effects, amount_unreadable=_amount_is_unreadable(operation))
+    unchecked = bool(operation.effects) and knowledge.is_only_assumed(journal.attempts_at(operation.id))
+    unreadable = _amount_is_unreadable(operation)
+    return coverage.Need(operation=operation, effects=effects, amount_unreadable=unreadable, unchecked=unchecked)
 
 
 def _amount_is_unreadable(operation: Operation) -> bool:

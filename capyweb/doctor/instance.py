@@ -82,6 +82,8 @@ def owner() -> Diagnosis:
 
 
 def sending() -> Diagnosis:
+    if instance.awaited_restore():
+        return warning("It is paused after a restore.", 'An owner can follow "What to check" at the top of any page.')
     if instance.is_paused():
         return warning("It is paused, so nothing is sent.", "An owner can resume it in the banner of any page.")
     return ok("It is not paused.")

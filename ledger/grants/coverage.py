@@ -37,6 +37,8 @@ class Need:
     """How many effects the operation may have had once this attempt is made."""
     amount_unreadable: bool = False
     """The grant limits money, and nothing says how much this operation moves."""
+    unchecked: bool = False
+    """What it has reserved was reserved by a restore, and has never been held against the limits."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -84,7 +86,8 @@ def gaps_in(grant: Grant, base: GrantVersion, need: Need, now: datetime) -> Iter
         yield Gap.EXPIRED
     if not all(_allowances(terms, operation)):
         yield Gap.SCOPE
-    if terms.max_operations is not None and not operation.effects and grant.operations_used >= terms.max_operations:
+    is_new, others = need.unchecked or not operation.effects, grant.operations_used - bool(operation.effects)
+    if terms.max_operations is not None and is_new and others >= terms.max_operations:
         yield Gap.OPERATIONS
     if need.amount_unreadable:
         yield Gap.AMOUNT_UNREADABLE
@@ -93,7 +96,7 @@ def gaps_in(grant: Grant, base: GrantVersion, need: Need, now: datetime) -> Iter
         more = money.amount * (need.effects - operation.effects)
         if limit is None:
             yield Gap.CURRENCY
-        elif more > 0 and amount_used(grant, money.currency) + more > limit:
+        elif (more > 0 or need.unchecked) and amount_used(grant, money.currency) + more > limit:
             yield Gap.AMOUNT
 
 

@@ -4,7 +4,7 @@ from ledger.models.destinations import Destination, DestinationVersion
 from ledger.models.events import Event
 from ledger.models.evidence import Evidence, Finding, Source
 from ledger.models.grants import Change, Grant, GrantVersion
-from ledger.models.instance import Instance
+from ledger.models.instance import Instance, Restore
 from ledger.models.movements import Movement, MovementKind
 from ledger.models.operations import Alarm, Attempt, Basis, Ending, Operation, Outcome, State, WaitingFor
 from ledger.models.seals import Head, Seal, SigningKey, Unsealed
@@ -34,6 +34,7 @@ __all__ = [
     "Operation",
     "Outcome",
     "Price",
+    "Restore",
     "Role",
     "Seal",
     "SecondFactor",

@@ -95,6 +95,7 @@ class Operation(models.Model):
     blocked_by = models.ForeignKey("self", models.PROTECT, null=True, related_name="blocks", db_index=False)
     review_at = models.DateTimeField(null=True)
     look_requested_at = models.DateTimeField(null=True)
+    unseen_since = models.DateTimeField(null=True)  # a restored backup's time, until an attempt is assumed for it
 
     class Meta:
         constraints = [
@@ -160,6 +161,9 @@ class Ending(models.TextChoices):
 AGENT = 0
 """In place of a worker's identity, on an attempt that an outside agent makes with its own tool."""
 
+ORIGINAL = -1
+"""In place of a worker's identity, on the attempt that stands for whatever was sent after a restored backup."""
+
 
 class Attempt(models.Model):
     """One try at an operation, committed before anything is sent."""
@@ -191,6 +195,10 @@ class Attempt(models.Model):
             models.UniqueConstraint(name="attempt_number_once", fields=["operation", "number"]),
             models.UniqueConstraint(name="one_attempt_in_flight", fields=["operation"], condition=Q(ending="")),
         ]
+
+    @property
+    def is_assumed(self) -> bool:
+        return self.worker == ORIGINAL
 
     @property
     def in_flight(self) -> bool:

@@ -15,7 +15,7 @@ from ledger.inputs import NOT_BLANK, Input, Line, Name, Prose
 from ledger.models import Account, Grant, Role, Task
 from ledger.models.operations import BULKY
 from ledger.queries import compiled
-from recovery import grants, live
+from recovery import grants, live, restoring
 from recovery.agent import checks, history
 from recovery.agent.checks import MAX_CHECKS, NewCheck
 from recovery.agent.dialogue import endpoints
@@ -103,6 +103,7 @@ def _create(request: NewTask, digest: str, by: Account) -> Task:
             declaring.declare(task, request.problems)
     else:
         _add_steps(task, request.steps)
+    restoring.doubt_if_too_early(task)
     wake([task.id])
     live.announce()
     return task

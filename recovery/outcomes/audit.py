@@ -10,8 +10,8 @@ from django.db.models import QuerySet
 
 from ledger.grants import coverage
 from ledger.grants.coverage import Gap, Need
-from ledger.models import Attempt, Change, Ending, Grant, GrantVersion
-from ledger.models.operations import BULKY
+from ledger.models import Attempt, Basis, Change, Ending, Grant, GrantVersion
+from ledger.models.operations import BULKY, ORIGINAL
 
 # What was left of a limit at the time is not on record. The totals are, and `_is_overdrawn` looks at those.
 _LIMITS = {Gap.OPERATIONS, Gap.AMOUNT}
@@ -26,12 +26,16 @@ class Finding:
 
 
 def that_may_have_arrived(attempts: QuerySet[Attempt]) -> QuerySet[Attempt]:
-    return attempts.exclude(ending__in=[Ending.NOT_SENT, Ending.REFUSED])
+    possible = attempts.exclude(ending__in=[Ending.NOT_SENT, Ending.REFUSED])
+    return possible.exclude(worker=ORIGINAL, cleared_by__in=Basis.values)
 
 
 def examine(attempts: QuerySet[Attempt], *, most: int | None = None) -> list[Finding]:
-    """One for each attempt, the newest first. A grant that is overdrawn is laid to its newest attempt."""
-    rows = attempts.select_related("operation__destination", "operation__task").order_by("-id")
+    """One for each attempt, the newest first. A grant that is overdrawn is laid to its newest attempt.
+
+    An assumed attempt gets none: what authority the original had after the backup is not on record.
+    """
+    rows = attempts.exclude(worker=ORIGINAL).select_related("operation__destination", "operation__task").order_by("-id")
     found = list(rows.defer("operation__task__goal", *(f"operation__{column}" for column in BULKY))[:most])
     used = GrantVersion.objects.filter(id__in={attempt.grant_version_id for attempt in found})
     histories: dict[UUID, list[GrantVersion]] = defaultdict(list)
@@ -39,7 +43,8 @@ def examine(attempts: QuerySet[Attempt], *, most: int | None = None) -> list[Fin
         histories[version.grant_id].append(version)
     versions = {version.id: version for history in histories.values() for version in history}
 
-    findings, seen = [], set()
+    assumed = Attempt.objects.filter(worker=ORIGINAL, cleared_by="", grant_version__in=list(versions))
+    findings, seen = [], set(assumed.values_list("grant_version__grant", flat=True))  # these reserve past any limit
     for attempt in found:
         version = versions[attempt.grant_version_id]
         history = histories[version.grant_id]

@@ -108,6 +108,8 @@ def record_answer(answer: Answer, *, operation_id: UUID, by: Account) -> None:
             return
         if attempt.ending not in ("", Ending.INTERRUPTED):
             raise Conflict(f"this attempt has already been reported as {attempt.ending}", field="outcome")
+        if attempt.is_assumed and ending != Ending.APPLIED:  # it stands for every try since the backup, not for one
+            raise Conflict("was given before Capyweb was restored from a backup, so a person decides", field="fence")
         if ending == Ending.UNKNOWN:
             interruptions.note_lost_answer(operation.task, now)
         body, reference = answer.body.encode(), answer.reference or ""

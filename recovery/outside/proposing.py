@@ -14,7 +14,7 @@ from ledger.errors import Conflict, Forbidden
 from ledger.grants import coverage
 from ledger.inputs import NOT_BLANK, Input, Line, Name, Prose
 from ledger.models import Account, Grant, Operation, Task
-from recovery import grants, reading
+from recovery import grants, reading, restoring
 from recovery.agent.models import Step
 from recovery.operations import proposing
 from recovery.operations.changing import changing
@@ -77,6 +77,7 @@ def _create(request: NewOperation, by: Account) -> None:
     if proposing.propose(task, proposal).task_id != task.id:
         raise proposing.key_is_taken()
     Step.objects.create(task=task, position=0, operation_id=proposal.id, after=[])
+    restoring.doubt_if_too_early(task)
     wake([task.id])
 
 

@@ -65,6 +65,7 @@ def cause_of(question: Question) -> Cause | None:
         Reason.UNREACHABLE,
         Reason.SETUP,
         Reason.CANNOT_TELL,
+        Reason.RESTORED,
         Reason.TOO_MANY,
         Reason.UNVERIFIED,
     ):

@@ -39,6 +39,8 @@ class Reason(models.TextChoices):
     UNREACHABLE = "unreachable", "The destination has not taken it in an hour of trying."
     ASK_FIRST = "ask_first", "The grant says to ask before this is sent."
     STALE = "stale", "Things have changed since the model planned this."
+    RESTORED = "restored", "The destination cannot tell whether it was sent after the backup."
+    MAY_BE_REWORDED = "may_be_reworded", "The model may have sent this in other words after the backup was made."
     GRANT = "grant", "The grant does not cover it."
 
 

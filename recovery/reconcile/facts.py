@@ -77,6 +77,11 @@ class Facts:
         return all(attempt.stopped_at for attempt in self.possible)
 
     @property
+    def awaits_resume(self) -> bool:
+        """After a restore, no owner has yet said that the original has stopped."""
+        return any(attempt.is_assumed and not attempt.stopped_at for attempt in self.possible)
+
+    @property
     def quiet_at(self) -> datetime | None:
         """From when no attempt can still be on its way. None while a sender lives."""
         moments = []

@@ -1,12 +1,13 @@
 """Carries out the recovery rule, as far as that needs no call to the destination."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 from uuid import UUID
 
 from django.db.models import Q, QuerySet
 
-from ledger import instance, journal
+from ledger import instance, journal, knowledge
 from ledger.grants import coverage, resources
 from ledger.locks import lock_operations
 from ledger.models import Attempt, Basis, Ending, GrantVersion, Operation, Role, State, Task, WaitingFor
@@ -16,13 +17,14 @@ from recovery.agent import premises
 from recovery.operations import proposing
 from recovery.questions import asking
 from recovery.questions.models import Choice, Kind, Reason
-from recovery.reconcile import rule, situation, timing
+from recovery.reconcile import rule, situation, timing, unseen
 from recovery.reconcile.situation import Situation
 from recovery.workers import presence
 from recovery.workers.wakeups import wake
 
 _SECOND_LOOK_AFTER = timedelta(seconds=5)
 _WATCH_FROZEN_SENDER = timedelta(seconds=1)
+_WATCH_FOR_RESUME = timedelta(minutes=5)  # a resume wakes every unfinished task, so few wait this out
 
 
 @dataclass(frozen=True)
@@ -42,6 +44,7 @@ class Due:
 
 def review(operation: Operation, now: datetime) -> Ready | Due | None:
     """Takes a locked operation. Leaves it with the question that it needs, and the time of its next review."""
+    unseen.assume_attempt(operation, now)
     attempts = journal.attempts_at(operation.id)
     if any(attempt.in_flight for attempt in attempts):
         journal.schedule(operation, open=True)  # its sender's answer, or a takeover, brings the next review
@@ -95,7 +98,7 @@ def reconsider_all(task: Task, now: datetime) -> None:
 
 def _check_authority(seen: Situation) -> Ready | None:
     operation, facts = seen.operation, seen.facts
-    if blocker := blocker_of(operation):
+    if blocker := blocker_of(operation, facts.attempts):
         _wait(seen, WaitingFor.OPERATION, until=_second_look(operation, blocker, facts.now), blocked_by=blocker)
         return None
     need = grants.need(operation, effects=facts.effects_after_another_attempt)
@@ -104,6 +107,8 @@ def _check_authority(seen: Situation) -> Ready | None:
         confirm = (Choice.CONFIRM,) if facts.state == State.UNKNOWN else ()
         question = rule.Ask(Kind.AUTHORITY, Reason.GRANT, (Choice.AUTHORIZE, *confirm, Choice.DENY))
         asking.ask(seen, question, gaps=covered.gaps, must_be_read=covered.ask_first or need.effects > 1)
+    elif operation.task.unseen_since and not _is_permitted(seen, since=unseen.assumed_at(facts.attempts)):
+        asking.ask(seen, rule.Ask(Kind.PERMISSION, Reason.MAY_BE_REWORDED, (Choice.APPROVE, Choice.DENY)))
     elif seen.changes and not _is_permitted(seen) and not _is_authorized(seen):
         asking.ask(seen, rule.Ask(Kind.PERMISSION, Reason.STALE, (Choice.APPROVE, Choice.DENY)))
     elif covered.ask_first and not _is_permitted(seen):
@@ -116,21 +121,23 @@ def _check_authority(seen: Situation) -> Ready | None:
     return None
 
 
-def _is_permitted(seen: Situation) -> bool:
+def _is_permitted(seen: Situation, *, since: datetime | None = None) -> bool:
     """An owner has said of this very operation that it may be sent."""
-    return any(decision.choice in (Choice.APPROVE, Choice.REFUTE) for decision in seen.decisions)
+    decisions = [each for each in seen.decisions if since is None or each.at >= since]
+    return any(decision.choice in (Choice.APPROVE, Choice.REFUTE) for decision in decisions)
 
 
 def _is_authorized(seen: Situation) -> bool:
     return any(decision.choice == Choice.AUTHORIZE for decision in seen.decisions)
 
 
-def blocker_of(operation: Operation) -> Operation | None:
+def blocker_of(operation: Operation, attempts: Sequence[Attempt]) -> Operation | None:
     """An unknown operation that may have done this one's job: a reworded email is still a second email."""
-    if operation.state == State.UNKNOWN:  # two that are both unknown must not wait for each other
-        return None
+    if operation.state == State.UNKNOWN and not knowledge.is_only_assumed(attempts):
+        return None  # two that are both unknown must not wait for each other
     grant = operation.task.grant
-    for other in _unknown(grant.id, grant.holder_id, operation.task_id, operation.destination_id, operation.action):
+    like_it = grant.id, grant.holder_id, operation.task_id, operation.destination_id, operation.action
+    for other in unseen.ahead_of(operation, _similar(*like_it)) if unseen.assumed_at(attempts) else _unknown(*like_it):
         # A denial stops a task of fixed steps. A model's task goes on, and a person is asked about what is similar.
         answered = other.denied and (other.task_id != operation.task_id or premises.is_planned_by_model(operation))
         if not answered and resources.overlap(operation.resources, other.resources):
@@ -147,8 +154,7 @@ def _second_look(operation: Operation, blocker: Operation, now: datetime) -> dat
     return operation.review_at if operation.review_at and now < operation.review_at else None
 
 
-@compiled
-def _unknown(grant_id: UUID, holder_id: int, task_id: UUID, destination_id: int, action: str) -> QuerySet[Operation]:
+def _similar(grant_id: UUID, holder_id: int, task_id: UUID, destination_id: int, action: str) -> QuerySet[Operation]:
     # An agent need not cite a grant, so its second wording may well go under another of its standing ones.
     same_agent = Q(task__grant__holder=holder_id, task__grant__holder__role=Role.AGENT, task__grant__standing=True)
     related = Q(task__grant=grant_id) | Q(steps__task=task_id) | same_agent
@@ -156,11 +162,16 @@ def _unknown(grant_id: UUID, holder_id: int, task_id: UUID, destination_id: int,
     return unknown.only("task_id", "denied", "resources")
 
 
+_unknown = compiled(_similar)
+
+
 def _note_stopped_senders(operation: Operation, attempts: list[Attempt], now: datetime) -> None:
     if silent := [each for each in attempts if each.ending == Ending.INTERRUPTED and each.stopped_at is None]:
         present = presence.held_locks()
         for attempt in silent:
-            if attempt.worker not in present:
+            if attempt.is_assumed:
+                unseen.note_stopped(operation, attempt)
+            elif attempt.worker not in present:
                 journal.note_stopped(operation, attempt, now)
 
 
@@ -175,7 +186,7 @@ def _wait(
     facts, question = seen.facts, asking.open_question(seen.operation)
     moments = [until, timing.next_look_at(facts)]
     if open and not facts.senders_stopped:
-        moments.append(facts.now + _WATCH_FROZEN_SENDER)
+        moments.append(facts.now + (_WATCH_FOR_RESUME if facts.awaits_resume else _WATCH_FROZEN_SENDER))
     if question and facts.possible:  # what can be offered changes as the destination forgets the key
         moments += [each for each in (facts.last_replay_at, facts.window_ends_at) if each and each > facts.now]
     journal.schedule(

@@ -81,7 +81,7 @@ def next_move(facts: Facts) -> Move:
 
 def _recover(facts: Facts) -> Move:
     """The outcome is unknown. The first row that applies is taken."""
-    if sum(attempt.ended_unknown for attempt in facts.attempts) >= MAX_UNKNOWN_ATTEMPTS:
+    if sum(attempt.ended_unknown and not attempt.is_assumed for attempt in facts.attempts) >= MAX_UNKNOWN_ATTEMPTS:
         return _ask_outcome(facts, Reason.TOO_MANY)
     if facts.records:
         return _ask_outcome(facts, Reason.OTHER_CONTENT)
@@ -92,13 +92,15 @@ def _recover(facts: Facts) -> Move:
     if facts.proven_absent:
         return _clear_as_absent(facts)
 
-    if facts.absent and facts.settled_at:
+    if facts.absent and (facts.settled_at or facts.awaits_resume):
         return Wait(facts.settled_at)
     if facts.lookup_failing_for is not None and facts.lookup_failing_for < LOOKUP_PATIENCE:
         return Wait(facts.now + LOOKUP_PATIENCE - facts.lookup_failing_for)
 
     if facts.may_yet_apply:
         return _ask_outcome(facts, Reason.MAY_YET_APPLY)
+    if facts.possible[-1].is_assumed:
+        return _ask_outcome(facts, Reason.RESTORED)
     return _ask_outcome(facts, Reason.CANNOT_TELL if facts.senders_stopped else Reason.SENDER_ALIVE)
 
 

@@ -37,6 +37,7 @@ def _button(choice: Choice, question: Question, seen: Situation) -> Button:
     # No answer to an outcome question is the likely one, so none is made to look it.
     leads = question.kind != Kind.OUTCOME and choice in (Choice.APPROVE, Choice.AUTHORIZE)
     leads = leads and seen.facts.effects_after_another_attempt == 1 and not question.changes
+    leads = leads and question.reason != Reason.MAY_BE_REWORDED
     return Button(" ".join([choice, *gaps]), label, detail, "primary" if leads else "plain")
 
 
@@ -62,6 +63,8 @@ def _wording(choice: Choice, question: Question, seen: Situation) -> tuple[str, 
             return "It didn't arrive", "That is recorded, on your word. This task sends nothing more."
         case Choice.APPROVE if question.reason == Reason.ASK_FIRST:
             return "Send it", "The agent may then run it." if seen.connector.sent_by_agent else "It goes out as it is."
+        case Choice.APPROVE if question.reason == Reason.MAY_BE_REWORDED:
+            return "Nothing like it arrived: send it", "It goes out as it is, once sending is on."
         case Choice.APPROVE if question.reason == Reason.STALE:
             label = f"Send it again anyway, {worst_case(seen)}" if operation.effects else "Send it anyway"
             return label, "It goes out as it was written before the change."
@@ -93,6 +96,8 @@ def when_it_goes(seen: Situation) -> str:
     quiet_at = seen.facts.quiet_at
     if seen.connector.sent_by_agent:
         return "when the agent next tries it"
+    if seen.facts.awaits_resume:
+        return "once sending is resumed"
     if quiet_at is None:
         return "once the earlier worker has stopped"
     if quiet_at > seen.facts.now:

@@ -11,7 +11,7 @@ from django.shortcuts import redirect
 from django.urls import reverse
 from django.utils.text import Truncator
 
-from ledger import clock, exact_json
+from ledger import clock, exact_json, knowledge
 from ledger.errors import Conflict, Invalid
 from ledger.grants import coverage
 from ledger.inputs import MAX_PROSE
@@ -126,6 +126,9 @@ def _render(request: Request, question_id: UUID, **from_form: str) -> HttpRespon
             "in_doubt": operation.state in (State.UNKNOWN, State.RECORDED),
             "can_look_up": seen.facts.traits.can_look_up,
             "checks": _checks(seen),
+            "assumed": next((each for each in seen.facts.attempts if each.is_assumed), None),
+            "only_assumed": knowledge.is_only_assumed(seen.facts.attempts),
+            "awaits_resume": seen.facts.awaits_resume,
             "description": seen.connector.describe(
                 operation_id=str(operation.id), action=operation.action, arguments=arguments
             ),
@@ -212,4 +215,5 @@ def _changes(seen: Situation) -> list[str]:
         changes.append("The destination no longer recognises a repeat.")
     if seen.operation.task.finished:
         changes.append(f"The task has {seen.operation.task.status}.")
-    return changes or ([] if seen.changes else ["Nothing changed."])  # a stale operation has a notice of its own
+    has_notice = seen.changes or last.is_assumed
+    return changes or ([] if has_notice else ["Nothing changed."])

@@ -54,7 +54,9 @@ def banner(request: Request) -> HttpResponse:
 
 
 def _banner(request: Request) -> dict[str, str]:
-    context = {"paused": instance.is_paused(), "unwell": not all(health.check().values())}
+    paused = instance.is_paused()
+    restored = paused and instance.awaited_restore() is not None
+    context = {"paused": paused, "restored": restored, "unwell": not all(health.check().values())}
     return _live("banner", render_to_string("parts/banner.html", context, request), "/banner")
 
 

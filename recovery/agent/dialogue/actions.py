@@ -74,6 +74,8 @@ def propose(task: Task, turn: Turn, destination: Destination, action: str, argum
         raise Conflict("Another task has taken this action's key.")
     if operation.withdrawn:
         journal.set_withdrawn(operation, withdrawn=False)
+    if task.unseen_since and not operation.attempts.exists():
+        journal.note_unseen(Operation.objects.filter(id=operation.id), task.unseen_since)
     _require_room(task, operation, known)
     _keep_premise(operation, turn, identity, proposal.version.account, read.versions)
     checks.watch(task, [operation])

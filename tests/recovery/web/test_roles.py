@@ -15,7 +15,7 @@ from tests.world import call, everything_stored, operation, question
 PUBLIC = "healthz hooks/* sign-in sign-in/code sign-out setup/* password/forgot password/*/* api/v1/openapi.json"
 READERS = """
     / banner practice settings settings/health settings/account tasks tasks/* tasks/*/checkpoint tasks/*/turns grants
-    grants/* questions/* questions/*/group
+    grants/* questions/* questions/*/group sending/restored
     outcomes/skills outcomes/skills/* outcomes/failures
     outcomes/prices outcomes/routing tasks/*/receipt tasks/*/receipt/shared
     outcomes

@@ -1,0 +1,1 @@
+"""The commands `backup` and `restore`. docs/backups.md describes the file."""

@@ -1,0 +1,69 @@
+"""Makes a database that was just loaded from a backup safe to run. `reconcile/unseen.py` has the other half."""
+
+from datetime import datetime
+
+from django.db import transaction
+from django.db.models import F, Q
+
+from ledger import clock, instance, journal, tasks
+from ledger.locks import lock_operations, lock_task
+from ledger.models import Account, Attempt, Operation, Status, Task
+from ledger.models.operations import AGENT
+from ledger.models.tasks import UNFINISHED
+from recovery.agent.dialogue import plans
+from recovery.notify.models import Delivery, Progress, Topic
+from recovery.operations.changing import changing
+from recovery.reconcile import takeover, unseen
+from recovery.workers.models import Worker
+from recovery.workers.wakeups import wake
+
+_AGENT_UNSEEN = "The agent was running it when the backup was made."
+_PAST_ANY_LINK = 100_000  # the next few numbers are those of links that the original has made since
+
+
+@transaction.atomic
+def take_stock(*, backed_up_at: datetime) -> int:
+    """Call it in the transaction that loaded the backup. Returns how many operations it has put in doubt."""
+    now = clock.now()
+    since = min(backed_up_at, now)
+    instance.note_restore(backed_up_at=since, now=now)
+    _end_what_was_running()
+    _void_password_links()
+
+    journal.note_unseen(Operation.objects.filter(unseen.COULD_BE_SENT), since)
+    may_go_on = Task.objects.filter(Q(status__in=UNFINISHED) | Q(status=Status.FAILED), plan__isnull=False)
+    tasks.note_unseen(may_go_on, since)
+
+    unfinished, in_doubt = list(Task.objects.filter(status__in=UNFINISHED).values_list("id", flat=True)), 0
+    for task_id in unfinished:
+        for operation in lock_operations(lock_task(task_id), open=True, unseen_since__isnull=False):
+            unseen.assume_attempt(operation, now)
+            journal.review_at(operation, now)
+            in_doubt += operation.unseen_since is None
+    wake(unfinished)
+    return in_doubt
+
+
+def doubt_if_too_early(task: Task) -> None:
+    """A task that is submitted before sending has been resumed may be one that the original was given too."""
+    if restore := instance.awaited_restore():
+        if plans.exists(task.id):
+            tasks.note_unseen(Task.objects.filter(id=task.id), restore.backed_up_at)
+        journal.note_unseen(task.operations.filter(unseen.COULD_BE_SENT), restore.backed_up_at, review_at=clock.now())
+
+
+def _end_what_was_running() -> None:
+    Worker.objects.all().delete()
+    for task_id in takeover.orphans(clock.now()):
+        takeover.take_over(task_id)
+    for operation_id in Attempt.objects.filter(ending="", worker=AGENT).values_list("operation_id", flat=True):
+        with changing(operation_id) as (operation, now):
+            journal.give_up(operation, operation.attempts.get(ending=""), now, summary=_AGENT_UNSEEN)
+            journal.review_at(operation, now)
+
+
+def _void_password_links() -> None:
+    """Each works once, and may have been used since."""
+    Account.objects.update(link_number=F("link_number") + _PAST_ANY_LINK)
+    unsent = Delivery.objects.filter(topic=Topic.MAIL, progress=Progress.WAITING)
+    unsent.update(progress=Progress.DROPPED, sealed="", claimed_until=None)

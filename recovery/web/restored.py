@@ -1,0 +1,29 @@
+"""Why sending is paused after a restore, and what to check before it is resumed."""
+
+from django.http import HttpResponse
+
+from ledger import instance
+from ledger.models import Operation, State, Task
+from ledger.models.operations import BULKY
+from ledger.models.tasks import UNFINISHED
+from recovery import reading
+from recovery.questions.models import Question
+from recovery.web import words
+from recovery.web.access import Request, page
+from recovery.web.rendering import live_page
+
+
+@page
+def restored(request: Request) -> HttpResponse:
+    with reading.snapshot():
+        context: dict[str, object] = {}
+        if restore := instance.awaited_restore():
+            unknown = Operation.objects.filter(state=State.UNKNOWN, task__status__in=UNFINISHED, open=True)
+            context = {
+                "restore": restore,
+                "unknown": unknown.count(),
+                "money": words.total(unknown.exclude(amount="").defer(*BULKY)),
+                "questions": Question.objects.filter(closed_at=None).count(),
+                "by_model": Task.objects.filter(status__in=UNFINISHED, unseen_since__isnull=False).count(),
+            }
+        return live_page(request, "pages/restored.html", context, title="Restored from a backup")
