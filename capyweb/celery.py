@@ -7,6 +7,7 @@ from celery import Celery, signals
 os.environ.setdefault("DJANGO_SETTINGS_MODULE", "capyweb.settings")
 
 from django.conf import settings
+from django.db import close_old_connections
 
 # Celery reads these in preference to its configuration. They would belong to some other project.
 for _name in ("CELERY_BROKER_URL", "CELERY_BROKER_READ_URL", "CELERY_BROKER_WRITE_URL", "CELERY_RESULT_BACKEND"):
@@ -61,3 +62,9 @@ def _take_presence(**_: object) -> None:
 
     (queue,) = app.amqp.queues.consume_from
     jobs.start_process(Job(queue))
+
+
+@signals.task_postrun.connect
+def _keep_connection(**_: object) -> None:
+    """It comes before Celery's own receiver, which would close it."""
+    close_old_connections()

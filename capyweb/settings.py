@@ -31,8 +31,7 @@ REQUESTS_PER_MINUTE = int(os.environ.get("CAPYWEB_REQUESTS_PER_MINUTE") or 12_00
 PRACTICE_FOLDER = Path(os.environ.get("CAPYWEB_DATA_DIR", "")) / "practice"
 
 _database_url = os.environ.get("DATABASE_URL") or "postgresql:///capyweb"
-DATABASES = {"default": dj_database_url.parse(_database_url)}
-DATABASES["default"]["CONN_HEALTH_CHECKS"] = True
+DATABASES = {"default": dj_database_url.parse(_database_url, engine="capyweb.database")}
 DATABASES["default"]["OPTIONS"] = {
     "connect_timeout": 5,
     "prepare_threshold": 3,  # uses of a statement from ledger/queries.py, after which the connection keeps its plan
