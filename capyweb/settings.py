@@ -57,7 +57,7 @@ MIDDLEWARE = [
     "csp.middleware.CSPMiddleware",
     "django.middleware.clickjacking.XFrameOptionsMiddleware",
     "recovery.web.accounts.origins.Headers",
-    "servestatic.middleware.ServeStaticMiddleware",
+    "recovery.web.static_files.middleware",
     "recovery.api.problems.middleware",
     "django.contrib.sessions.middleware.SessionMiddleware",
     "django.middleware.common.CommonMiddleware",
