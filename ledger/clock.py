@@ -1,11 +1,10 @@
 from datetime import datetime
 
-from django.db import connection
+from ledger.queries import executed
 
 
 def now() -> datetime:
     """The database's time. Workers on different machines must not compare their own clocks."""
-    with connection.cursor() as cursor:
-        cursor.execute("SELECT ledger_now()")
+    with executed("SELECT ledger_now()", []) as cursor:
         moment: datetime = cursor.fetchone()[0]
     return moment

@@ -75,7 +75,13 @@ def update(row: Model, /, **values: object) -> None:
     """Sets these fields to these plain values, and saves them."""
     for name, value in values.items():
         setattr(row, name, value)
-    sql, fields = _update_statement(type(row), *values)
+    save(row, *values)
+
+
+def save(row: Model, *names: str) -> None:
+    """Saves these fields of a stored row, or else all. They hold plain values."""
+    names = names or tuple(field.name for field in row._meta.concrete_fields if not field.primary_key)
+    sql, fields = _update_statement(type(row), *names)
     with executed(sql, _values(row, fields)) as cursor:
         if cursor.rowcount != 1:
             raise DatabaseError(f"The {type(row).__name__} to update does not exist.")

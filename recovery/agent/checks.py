@@ -3,8 +3,10 @@
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Annotated, Any, Literal
+from uuid import UUID
 
 import jsonschema_rs
+from django.db.models import QuerySet
 from pydantic import Field
 from pydantic_core import SchemaError, SchemaValidator, core_schema
 
@@ -14,6 +16,7 @@ from ledger.grants import coverage, resources
 from ledger.inputs import NOT_BLANK, STORABLE, Input, Line, Name, Prose, parse
 from ledger.models import Change, Layer, Operation, Outcome, State, Task
 from ledger.models.operations import SETBACK
+from ledger.queries import compiled
 from recovery.agent.models import Check
 from recovery.agent.workspace import artifacts, staleness
 from recovery.agent.workspace.models import ArtifactVersion
@@ -118,11 +121,11 @@ def failed_by(task: Task, artifact: str) -> list[Verdict]:
 
 
 def any_is_a_program(task: Task) -> bool:
-    return any(read(row).kind == "program" for row in task.checks.exclude(artifact=""))
+    return any(read(row).kind == "program" for row in _declared(task.id) if row.artifact)
 
 
 def unjudged(task: Task) -> list[Verdict]:
-    described = [*map(_promise, _problems(task)), *(_describe(read(row)) for row in task.checks.all())]
+    described = [*map(_promise, _problems(task)), *(_describe(read(row)) for row in _declared(task.id))]
     return [Verdict(description, "not judged") for description in described]
 
 
@@ -130,7 +133,7 @@ def verdicts(task: Task, inputs: staleness.Inputs) -> list[Verdict]:
     """A problem that the task has declared counts as a check."""
     return [_of_problem(task, row, inputs) for row in _problems(task)] + [
         _of_artifact(task, row, inputs) if row.artifact else _of_operations(task, read(row))
-        for row in task.checks.all()
+        for row in _declared(task.id)
     ]
 
 
@@ -147,7 +150,12 @@ def _of_problem(task: Task, row: TaskProblem, inputs: staleness.Inputs) -> Verdi
 
 
 def _problems(task: Task) -> Iterable[TaskProblem]:
-    return task.problems.defer("declared") if task.has_checks else []
+    return _problems_of(task.id) if task.has_checks else []
+
+
+@compiled
+def _problems_of(task_id: UUID) -> QuerySet[TaskProblem]:
+    return TaskProblem.objects.filter(task=task_id).defer("declared")
 
 
 def _promise(row: TaskProblem) -> str:
@@ -271,3 +279,8 @@ def _schema(schema: dict[str, Any]) -> jsonschema_rs.Validator:
     return jsonschema_rs.validator_for(
         schema, offline=True, validate_formats=True, mask="the value", pattern_options=linear
     )
+
+
+@compiled
+def _declared(task_id: UUID) -> QuerySet[Check]:
+    return Check.objects.filter(task=task_id)

@@ -2,14 +2,16 @@
 
 from dataclasses import dataclass, field
 from datetime import datetime
+from uuid import UUID
 
-from django.db.models import Q
+from django.db.models import Q, QuerySet
 
 from ledger import exact_json, journal
 from ledger.errors import Conflict, Invalid
 from ledger.locks import lock_operations
 from ledger.models import Destination, Operation, Outcome, State, Task
 from ledger.models.operations import BULKY
+from ledger.queries import compiled
 from recovery import destinations
 from recovery.agent import checks, history, premises
 from recovery.agent.dialogue import results
@@ -101,8 +103,8 @@ def _earlier_step(task: Task, destination: Destination, identity: str, digest: s
 
     The very same content counts first, since new settings of the destination may identify it differently.
     """
-    for same in Q(operation__digest=digest), Q(operation__premise__task=task, operation__premise__identity=identity):
-        step = history.steps(task.id).filter(same, operation__task=task, operation__destination=destination).last()
+    for latest, same in (_with_content, digest), (_with_identity, identity):
+        step = latest.first(task.id, destination.id, same)
         if step and not _gives_way(step.operation, task, digest):
             return step
     return None
@@ -154,3 +156,23 @@ def _step_for(task: Task, operation: Operation, earlier: Step | None) -> Step:
     earlier.tool_calls.update(step=None, result=exact_json.dumps({"message": "A later call has taken its place."}))
     earlier.operation = operation
     return earlier
+
+
+@compiled
+def _with_content(task_id: UUID, destination_id: int, digest: str) -> QuerySet[Step]:
+    return _latest_step(task_id, destination_id, Q(operation__digest=digest))
+
+
+@compiled
+def _with_identity(task_id: UUID, destination_id: int, identity: str) -> QuerySet[Step]:
+    return _latest_step(
+        task_id, destination_id, Q(operation__premise__task=task_id, operation__premise__identity=identity)
+    )
+
+
+def _latest_step(task_id: UUID, destination_id: int, same: Q) -> QuerySet[Step]:
+    return (
+        history.steps(task_id)
+        .filter(same, operation__task=task_id, operation__destination=destination_id)
+        .reverse()[:1]
+    )

@@ -7,15 +7,18 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
 from typing import Any
+from uuid import UUID
 
 from django.db import Error as DatabaseError
 from django.db import connection, transaction
+from django.db.models import QuerySet
 
-from ledger import clock, events, exact_json, tasks
+from ledger import clock, events, exact_json, queries, tasks
 from ledger.errors import Invalid
 from ledger.locks import lock_task
 from ledger.models import CostKind, Task
 from ledger.models.tasks import UNFINISHED
+from ledger.queries import Among, compiled
 from ledger.tasks import Claim
 from recovery import live
 from recovery.agent.dialogue import billing, endpoints, plans
@@ -45,7 +48,7 @@ class Begun:
 
 def begin(plan: Plan, prompt: Prompt, now: datetime) -> Begun:
     """Needs the task's lock. The prompt counts against the limit from here on, in case the worker is lost."""
-    call = ModelCall.objects.create(
+    call = ModelCall(
         task_id=plan.task_id,
         version=prompt.version,
         rescue_id=plan.rescue_id,
@@ -53,13 +56,14 @@ def begin(plan: Plan, prompt: Prompt, now: datetime) -> Begun:
         first_turn_shown=prompt.window_start,
         tokens=prompt.tokens,
     )
+    queries.insert(call)
     plans.spend(plan, call, tokens=prompt.tokens)
     plan.window_start, plan.retry_at, plan.faltered = (
         prompt.window_start,
         None,
         plan.faltered or prompt.note.failed_checks,
     )
-    plan.save(update_fields=["tokens", "rescue_tokens", "window_start", "retry_at", "faltered"])
+    queries.save(plan, "tokens", "rescue_tokens", "window_start", "retry_at", "faltered")
     left, settings = plans.left(plan, for_rescuer=bool(call.rescue_id)), endpoints.settings_of(prompt.version)
     seconds = min(settings.timeout_seconds, left.seconds)
     return Begun(call, prompt, seconds, most_tokens=min(settings.context_tokens, left.tokens))
@@ -81,7 +85,7 @@ def call(begun: Begun, claim: Claim) -> Reply | Failure:
     is_abandoned = isinstance(outcome, Failure) and stopping.is_asked()  # which is no fault of the model's
     with transaction.atomic():
         task, now = lock_task(claim.task_id), clock.now()
-        plan = Plan.objects.get(task=task)
+        plan = _plan.get(task.id)
         _account(plan, begun.call, outcome, time.monotonic() - started, now)
         is_wanted = claim.holds(task) and not task.finished and not is_abandoned
         is_first_run = is_wanted and isinstance(outcome, Reply) and not (plan.faltered or begun.is_retry)
@@ -92,7 +96,7 @@ def call(begun: Begun, claim: Claim) -> Reply | Failure:
                 (begun.store or _store_turn)(task, plan, begun, outcome)
             else:
                 outcome = _back_off(task, plan, begun.call, outcome, now)
-        plan.save()
+        queries.save(plan)
         live.announce()
     claim.check(task)
     if is_abandoned:
@@ -151,7 +155,7 @@ def _account(plan: Plan, row: ModelCall, outcome: Reply | Failure, seconds: floa
     else:
         row.error, row.tokens = outcome.summary, 0 if outcome.size is None else estimated + outcome.size
     row.ended_at = now
-    row.save()
+    queries.save(row)
     plans.spend(plan, row, tokens=row.tokens - estimated, seconds=seconds)
 
 
@@ -199,7 +203,8 @@ def _store_turn(task: Task, plan: Plan, begun: Begun, reply: Reply) -> None:
         )
         for each, call_id in zip(reply.calls, _unique_ids(task, reply.calls), strict=True)
     )
-    task.corrections.filter(turn=None, number__lte=prompt.picture.corrections).update(turn=turn.number)
+    if prompt.picture.corrections:
+        task.corrections.filter(turn=None, number__lte=prompt.picture.corrections).update(turn=turn.number)
     content = exact_json.digest([reply.text, [[each.name, each.arguments] for each in reply.calls]])
     events.record("model.replied", task, turn=turn.number, calls=turn.calls, sha256=content)
 
@@ -207,7 +212,7 @@ def _store_turn(task: Task, plan: Plan, begun: Begun, reply: Reply) -> None:
 def _unique_ids(task: Task, calls: list[Call]) -> list[str]:
     """An id only pairs a call with its result. One that is missing, odd or used before is replaced."""
     usable = [each.id for each in calls if _CALL_ID.fullmatch(each.id)]
-    free = set(usable) - set(task.tool_calls.filter(call_id__in=usable).values_list("call_id", flat=True))
+    free = set(usable) - set(_used_ids(task.id, usable) if usable else ())
     ids = []
     for each in calls:
         ids.append(each.id if each.id in free else secrets.token_hex(5)[:9])  # Mistral takes no other length
@@ -228,3 +233,13 @@ def _parsed(text: str) -> object:
         return exact_json.loads(text)
     except Invalid:
         return None
+
+
+@compiled
+def _used_ids(task_id: UUID, call_ids: list[str]) -> QuerySet[ToolCall, str]:
+    return ToolCall.objects.filter(Among("call_id", call_ids), task=task_id).values_list("call_id", flat=True)
+
+
+@compiled
+def _plan(task_id: UUID) -> QuerySet[Plan]:
+    return Plan.objects.filter(task=task_id)

@@ -2,13 +2,19 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from datetime import datetime
+from uuid import UUID
+
+from django.db.models import QuerySet
 
 from ledger.models import Layer, Operation, Task
 from ledger.models.operations import BULKY
+from ledger.queries import compiled
 from recovery.agent.checks import Verdict
 from recovery.agent.dialogue import results
 from recovery.agent.dialogue.models import Plan, Turn
 from recovery.agent.premises import Picture
+from recovery.skills.models import TaskProblem
 
 _MOST_ACTIONS = 20  # the rest are in the results of their calls
 
@@ -50,7 +56,7 @@ def looks_like_a_call(text: str) -> bool:
 
 
 def _runs(task: Task, last: Turn | None) -> Iterator[str]:
-    for row in task.problems.filter(ran_at__gt=last.known.at if last else task.created_at).defer("declared"):
+    for row in _ran_since(task.id, last.known.at if last else task.created_at):
         if row.fault:
             yield f"The skill {row.problem_id} failed on {row.input}: {row.fault}. Write {row.input} again."
         else:
@@ -68,7 +74,14 @@ def _changes(before: Picture, now: Picture) -> Iterator[str]:
         elif fingerprint != before.sources[name]:
             yield f"The source {name} has changed: read it. {redo}"
     moved = (set(before.undecided) - set(now.undecided)) | (set(now.setbacks) - set(before.setbacks))
+    if not moved:
+        return
     # The outcome of the last turn's own calls is no news: the model is about to read it as their results.
     earlier = Operation.objects.filter(id__in=moved, created_at__lt=before.at, withdrawn=False).defer(*BULKY)
     for operation in earlier.order_by("created_at")[:_MOST_ACTIONS]:
         yield f"News of an earlier action. {operation.summary}: {results.meaning(operation)}"
+
+
+@compiled
+def _ran_since(task_id: UUID, moment: datetime) -> QuerySet[TaskProblem]:
+    return TaskProblem.objects.filter(task=task_id, ran_at__gt=moment).defer("declared")

@@ -8,7 +8,11 @@ import re
 from collections import defaultdict
 from dataclasses import dataclass
 from typing import Any
+from uuid import UUID
 
+from django.db.models import QuerySet
+
+from ledger.queries import Among, compiled
 from recovery.agent.dialogue import endpoints, tokens
 from recovery.agent.dialogue.models import EndpointVersion, Plan, ToolCall, Turn
 
@@ -59,13 +63,10 @@ def size(messages: list[Message]) -> int:
 
 
 def _turns(plan: Plan) -> list[list[Message]]:
-    rows = Turn.objects.filter(task=plan.task_id, number__gte=plan.window_start)
-    turns = list(rows.values_list("id", "note", "text", "reasoning"))
+    if not (turns := _turns_from(plan.task_id, plan.window_start)):
+        return []
     calls, results = defaultdict[int, list[Message]](list), defaultdict[int, list[Message]](list)
-    columns = "turn_id", "call_id", "name", "arguments", "well_formed", "extra_content", "result"
-    for turn_id, call_id, name, arguments, well_formed, extra, result in ToolCall.objects.filter(
-        turn__in=[turn[0] for turn in turns]
-    ).values_list(*columns):
+    for turn_id, call_id, name, arguments, well_formed, extra, result in _calls_of([turn[0] for turn in turns]):
         # Servers parse the history too, and would refuse it for good over one malformed call.
         name = name if re.fullmatch(r"[\w-]{1,64}", name, re.ASCII) else "unknown"
         function = {"name": name, "arguments": arguments if well_formed else "{}"}
@@ -105,3 +106,14 @@ def _cut(message: Message, share: int) -> Message:
             for call in cut["tool_calls"]
         ]
     return cut
+
+
+@compiled
+def _turns_from(task_id: UUID, number: int) -> QuerySet[Turn, tuple[int, str, str, str]]:
+    return Turn.objects.filter(task=task_id, number__gte=number).values_list("id", "note", "text", "reasoning")
+
+
+@compiled
+def _calls_of(turn_ids: list[int]) -> QuerySet[ToolCall, tuple[Any, ...]]:
+    columns = "turn_id", "call_id", "name", "arguments", "well_formed", "extra_content", "result"
+    return ToolCall.objects.filter(Among("turn", turn_ids)).values_list(*columns)

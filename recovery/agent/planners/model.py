@@ -5,20 +5,23 @@ The model's word completes nothing. A reply with no tool call only asks for the 
 
 from collections.abc import Generator, Iterator
 from datetime import datetime, timedelta
+from uuid import UUID
 
 from django.db import transaction
-from django.db.models import Count, Q
+from django.db.models import QuerySet
 
 from ledger import clock
 from ledger.models import Layer, Status, Task, WaitingFor
+from ledger.queries import compiled
 from ledger.tasks import Claim
 from recovery.agent import checks, control, premises
 from recovery.agent.dialogue import calling, notes, plans, prompt, results, tools
 from recovery.agent.dialogue.models import Plan, ToolCall, Turn
 from recovery.agent.dialogue.replies import Failure
 from recovery.agent.escalation import ladder, rescues
-from recovery.agent.models import Fault, Step
+from recovery.agent.models import Fault, Interruption, Step
 from recovery.agent.workspace import fetching
+from recovery.agent.workspace.models import Source
 from recovery.skills.tasks import runs
 from recovery.skills.tasks.obtaining import Stuck
 from recovery.workers.wakeups import wake_at
@@ -32,15 +35,14 @@ _SOURCES_FRESH_FOR = timedelta(minutes=1)  # between turns. Before a send, they 
 
 
 def moves(claim: Claim) -> Iterator[Step | None]:
-    task = Task.objects.select_related("plan").get(id=claim.task_id)
+    task = _task.get(claim.task_id)
     if not task.finished:
         fetching.compare(claim, unless_since=max(clock.now() - _SOURCES_FRESH_FOR, _last_break(task)))
     # Whatever becomes of the model, what it has already called for goes on.
-    yield from results.may_have_moved(task, task.turns.last())
+    yield from results.may_have_moved(task, _last_turn.first(task.id))
     has_progressed, has_programs = False, runs.has_programs(task)
     while True:
-        waiting = ToolCall.objects.filter(turn__in=task.turns.reverse().values("id")[:1], step=None, result="")
-        for call in waiting.select_related("turn"):
+        for call in _calls_without_result(task.id):
             if has_programs and not (yield from _run_programs(claim)):  # it may send what the call before it wrote
                 return
             if step := tools.carry_out(call, claim):
@@ -77,7 +79,7 @@ def _begin_turn(claim: Claim) -> calling.Begun | None:
     task, now = claim.lock(), clock.now()
     if task.finished or not _has_its_sources(task, now):
         return None
-    plan, last = task.plan, task.turns.last()
+    plan, last = task.plan, _last_turn.first(task.id)
     results.bring_up_to_date(task, last, now)
     picture = premises.picture(task, now)
     note = notes.news(task, plan, last, picture)
@@ -167,7 +169,7 @@ def _fail(task: Task, layer: Layer, reason: str, fault: Fault | None = None, *, 
 
 
 def _has_its_sources(task: Task, now: datetime) -> bool:
-    missing = list(task.sources.filter(latest=None))
+    missing = _missing_sources(task.id)
     if source := next((each for each in missing if each.unreadable), None):
         retry_at = task.plan.retry_at
         if retry_at and source.fetched_at and source.fetched_at < retry_at:  # a recovery step has yet to have its fetch
@@ -179,9 +181,7 @@ def _has_its_sources(task: Task, now: datetime) -> bool:
 
 def _awaits_results(task: Task, last: Turn, now: datetime) -> datetime | None:
     """Until when the last turn's actions may yet settle without anyone's help."""
-    needs_help = WaitingFor.DECISION, WaitingFor.AUTHORITY, WaitingFor.OPERATION
-    settling = last.tool_calls.filter(step__operation__open=True).exclude(step__operation__waiting_for__in=needs_help)
-    if not settling.exists():
+    if not _settling(last.id):
         return None
     until = max(last.call.ended_at or now, _last_break(task)) + _AWAIT_RESULTS
     return until if now < until else None
@@ -189,13 +189,53 @@ def _awaits_results(task: Task, last: Turn, now: datetime) -> datetime | None:
 
 def _keeps_fumbling(task: Task, plan: Plan) -> str:
     """The name of the last tool that the model called, if it has long stopped getting anywhere."""
-    latest = task.turns.filter(number__gt=max(plan.turns - _MOST_FUMBLED_TURNS, plan.judged_after))
-    calls = ToolCall.objects.filter(turn__in=latest.values("id"))
-    tally = calls.aggregate(turns=Count("turn", distinct=True), good=Count("id", filter=Q(failed=False)))
-    return repr(calls.latest("id").name[:64]) if tally == {"turns": _MOST_FUMBLED_TURNS, "good": 0} else ""
+    calls = _calls_after(task.id, max(plan.turns - _MOST_FUMBLED_TURNS, plan.judged_after))
+    if len({turn for turn, _, _ in calls}) != _MOST_FUMBLED_TURNS or not all(failed for _, failed, _ in calls):
+        return ""
+    *_, name = calls[-1]
+    return repr(name[:64])
 
 
 def _last_break(task: Task) -> datetime:
     """When the task was last taken over or resumed."""
-    interrupted_at = task.interruptions.values_list("at", flat=True).last()
+    interrupted_at = _last_interrupted.first(task.id)
     return max(filter(None, [task.created_at, interrupted_at, task.plan.resumed_at]))
+
+
+@compiled
+def _task(task_id: UUID) -> QuerySet[Task]:
+    return Task.objects.select_related("plan").filter(id=task_id)
+
+
+@compiled
+def _last_turn(task_id: UUID) -> QuerySet[Turn]:
+    return Turn.objects.filter(task=task_id).reverse()[:1]
+
+
+@compiled
+def _calls_without_result(task_id: UUID) -> QuerySet[ToolCall]:
+    last = Turn.objects.filter(task=task_id).reverse().values("id")[:1]
+    return ToolCall.objects.filter(turn__in=last, step=None, result="").select_related("turn")
+
+
+@compiled
+def _missing_sources(task_id: UUID) -> QuerySet[Source]:
+    return Source.objects.filter(task=task_id, latest=None)
+
+
+@compiled
+def _settling(turn_id: int) -> QuerySet[ToolCall, int]:
+    needs_help = WaitingFor.DECISION, WaitingFor.AUTHORITY, WaitingFor.OPERATION
+    still_open = ToolCall.objects.filter(turn=turn_id, step__operation__open=True)
+    return still_open.exclude(step__operation__waiting_for__in=needs_help).values_list("id", flat=True)[:1]
+
+
+@compiled
+def _calls_after(task_id: UUID, turn_number: int) -> QuerySet[ToolCall, tuple[int, bool, str]]:
+    later = Turn.objects.filter(task=task_id, number__gt=turn_number)
+    return ToolCall.objects.filter(turn__in=later.values("id")).values_list("turn_id", "failed", "name")
+
+
+@compiled
+def _last_interrupted(task_id: UUID) -> QuerySet[Interruption, datetime]:
+    return Interruption.objects.filter(task=task_id).order_by("-id").values_list("at", flat=True)[:1]

@@ -30,10 +30,13 @@ def _newest(most: int | None) -> compiled[UUID, ArtifactVersion]:
 
 
 def latest(task_id: UUID, name: str) -> ArtifactVersion | None:
-    artifact = (
-        Artifact.objects.filter(task=task_id, name=name).select_related("latest").defer("latest__content").first()
-    )
+    artifact = _by_name.first(task_id, name)
     return artifact.latest if artifact else None
+
+
+@compiled
+def _by_name(task_id: UUID, name: str) -> QuerySet[Artifact]:
+    return Artifact.objects.filter(task=task_id, name=name).select_related("latest").defer("latest__content")
 
 
 def named(task_id: UUID, name: str) -> ArtifactVersion:
@@ -51,7 +54,7 @@ def stored(task_id: UUID, name: str, number: int | None) -> ArtifactVersion:
 
 def require_writer(task: Task, name: str, writer: str = "") -> None:
     """Each has one writer, so that a model cannot put its own figures in the place of a verified program's."""
-    found = task.artifacts.filter(name=name).first() or task.problems.filter(output=name).defer("declared").first()
+    found = _by_name.first(task.id, name) or task.problems.filter(output=name).defer("declared").first()
     if found and found.writer != writer:
         raise Conflict(f"{name} is written by {found.writer or 'the model'} alone. Choose another name.")
 

@@ -6,11 +6,12 @@ from datetime import datetime, timedelta
 from uuid import UUID
 
 from django.db import transaction
-from django.db.models import Q, QuerySet
+from django.db.models import QuerySet
 
 from ledger import clock, events
 from ledger.errors import Invalid
 from ledger.models import Destination
+from ledger.queries import compiled
 from ledger.tasks import Claim
 from recovery import destinations, live
 from recovery.agent import checks
@@ -33,11 +34,18 @@ def fetched(task_id: UUID) -> QuerySet[Source]:
 
 def compare(claim: Claim, *, unless_since: datetime | None = None) -> bool:
     """Fetches each again. False if one failed in a way that may pass, and the task has been set to wake for it."""
-    due = fetched(claim.task_id).select_related("destination")
-    if unless_since:
-        due = due.exclude(Q(fetched_at__gte=unless_since, failing_since=None))
+    due = [each for each in _with_destinations(claim.task_id) if not (unless_since and _is_fresh(each, unless_since))]
     outcomes = [_note(each, _fetch(each.destination, each.path), claim) for each in due if each.destination]
     return all(outcomes)
+
+
+@compiled
+def _with_destinations(task_id: UUID) -> QuerySet[Source]:
+    return fetched(task_id).select_related("destination")
+
+
+def _is_fresh(source: Source, since: datetime) -> bool:
+    return source.fetched_at is not None and source.fetched_at >= since and source.failing_since is None
 
 
 def _fetch(destination: Destination, path: str) -> bytes | Unreadable:
