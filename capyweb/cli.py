@@ -17,9 +17,9 @@ from capyweb.errors import SetupError
 QUEUES = ("agent", "recovery")
 
 
-def main() -> None:
+def main(words: list[str] | None = None) -> None:
     parser, ours = _parser()
-    words = sys.argv[1:] or ["--help"]
+    words = words or sys.argv[1:] or ["--help"]
     try:
         if words[0] in ours or words[0].startswith("-"):
             arguments = parser.parse_args(words)

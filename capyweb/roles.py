@@ -1,5 +1,6 @@
 """The parts of an instance. `up` runs them all, and compose gives each a container. Django must be set up first."""
 
+import gc
 import logging
 import signal
 import socket
@@ -17,6 +18,19 @@ from capyweb import memory
 log = logging.getLogger(__name__)
 
 MIGRATION_LOCK = int.from_bytes(b"capyweb!")
+# Libraries import these at their first use, which would be after the fork, and so once in every process.
+_LOADED_LATE = (
+    "celery.bin.celery",
+    "celery.apps.worker",
+    "celery.concurrency.prefork",
+    "kombu.transport.redis",
+    "channels_redis.pubsub",
+    "celery.worker.consumer",
+    "celery.worker.components",
+    "cffi.cparser",
+    "encodings.idna",
+)
+_LOADED_LATE_FOR_A_MODEL = ("httpcore2", "anyio._backends._asyncio")
 
 
 def migrate() -> None:
@@ -34,6 +48,12 @@ def migrate() -> None:
             following.catch_up()  # or the pages would read a long history from the ledger until the workers had
     finally:
         connection.close()  # and with it the lock
+
+
+def load_what_is_shared() -> None:
+    """What two or more of the parts need, for a process that is about to fork them."""
+    gc.collect()  # what migrating left
+    _load("capyweb.celery", "recovery.workers.jobs", "recovery.workers.sweeper", *_LOADED_LATE)
 
 
 def web(*, host: str, port: int) -> None:
@@ -57,14 +77,16 @@ def web(*, host: str, port: int) -> None:
 
 
 def worker(queue: str) -> None:
-    _load("capyweb.celery", "recovery.workers.jobs")
+    _load("capyweb.celery", "recovery.workers.jobs", *_LOADED_LATE)
     from capyweb.celery import app
     from recovery.skills.sandbox import running
+    from recovery.workers import stopping
 
     if queue == "agent":
         # It is slow to load. Loaded before the fork, it is shared, and ready in the successor of a killed worker.
-        _load("recovery.agent.dialogue.client")
+        _load("recovery.agent.dialogue.client", *_LOADED_LATE_FOR_A_MODEL)
     _quieten_celery()
+    stopping.prepare()
     if queue == "agent" and (problem := running.problem_at_start()):  # before the fork, so that it is tried once
         log.warning("%s Only skills and checks that are programs need it.", problem)
     app.worker_main(

@@ -7,17 +7,27 @@ import signal
 import subprocess
 import sys
 import time
-from collections.abc import Iterable, Sequence
-from contextlib import suppress
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import IO, Any
+from typing import IO, Any, Protocol
 
 import psutil
 
 from capyweb.errors import SetupError
 
-_PR_SET_PDEATHSIG = 1
+_PR_SET_PDEATHSIG, _PR_SET_NAME = 1, 15
 _prctl = ctypes.CDLL(None).prctl if sys.platform == "linux" else None
+
+
+class Process(Protocol):
+    """As much of Popen as a child needs."""
+
+    pid: int
+
+    def poll(self) -> int | None: ...
+    def wait(self, timeout: float) -> int: ...
+    def send_signal(self, sig: int) -> None: ...
 
 
 class Child:
@@ -35,7 +45,7 @@ class Child:
         self.name = name
         self.command = command
         self.run_folder = run_folder
-        self.process: subprocess.Popen[bytes] | None = None
+        self.process: Process | None = None
         self._options = options
         self._lock_file = run_folder / f"{name.lower().replace(' ', '-')}.child"
 
@@ -46,20 +56,26 @@ class Child:
     def spawn(
         self, command: Sequence[str | Path], *, cwd: Path = Path("/"), pass_fds: Sequence[int] = (), **options: Any
     ) -> subprocess.Popen[bytes]:
-        self.kill()
-        with self._lock_file.open("w") as lock:
-            if not try_lock(lock):
-                raise SetupError(f"An earlier {self.name} will not end. Stop whatever has {self._lock_file} open.")
-            self.process = subprocess.Popen(
+        with self.locked() as lock:
+            self.process = process = subprocess.Popen(
                 command,
                 cwd=cwd,
                 stdin=subprocess.DEVNULL,
-                pass_fds=[lock.fileno(), *pass_fds],
+                pass_fds=[lock, *pass_fds],
                 start_new_session=True,  # Ctrl-C reaches `up` alone, which stops its children in order
                 preexec_fn=die_with_parent,
                 **options,
             )
-        return self.process
+        return process
+
+    @contextmanager
+    def locked(self) -> Iterator[int]:
+        """Ends any earlier process, and yields the descriptor that the next one must inherit."""
+        self.kill()
+        with self._lock_file.open("w") as lock:
+            if not try_lock(lock):
+                raise SetupError(f"An earlier {self.name} will not end. Stop whatever has {self._lock_file} open.")
+            yield lock.fileno()
 
     @property
     def is_running(self) -> bool:
@@ -73,7 +89,7 @@ class Child:
     def kill(self) -> None:
         """Ends the process and all that it forked, or whatever an earlier `up` left of them."""
         if self.process:
-            self.process.kill()
+            self.process.send_signal(signal.SIGKILL)
         _kill_holders(self._lock_file)
         if self.process:
             with suppress(subprocess.TimeoutExpired):
@@ -129,6 +145,12 @@ def die_with_parent() -> None:
     """Runs between fork and exec. Outside Linux an orphan lives until the next start kills it."""
     if _prctl:
         _prctl(_PR_SET_PDEATHSIG, int(signal.SIGKILL))
+
+
+def name_this_process(name: str) -> None:
+    """For `top` and `ps -e`. A fork keeps the command line of `up`."""
+    if _prctl:
+        _prctl(_PR_SET_NAME, name.encode())
 
 
 def python(module: str, *arguments: str) -> list[str]:

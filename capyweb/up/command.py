@@ -5,7 +5,6 @@ import http.client
 import logging
 import os
 import socket
-import subprocess
 import threading
 import time
 from contextlib import ExitStack, closing, suppress
@@ -18,6 +17,7 @@ from capyweb.data_folder import DataFolder
 from capyweb.errors import SetupError
 from capyweb.up import binaries, children, finishing, servers
 from capyweb.up.children import Child, python
+from capyweb.up.parts import Part
 from capyweb.up.server import Server
 from capyweb.up.stopping import stop_on_signals
 from capyweb.up.supervisor import TICK, Supervisor
@@ -44,6 +44,8 @@ def up(folder: DataFolder, *, port: int, demo: bool) -> None:
         log_lines.capture_the_rest()
         with connections.explaining_database_errors(folder):
             roles.migrate()
+        os.chdir("/")  # Celery puts the current directory on the import path
+        roles.load_what_is_shared()
 
         web, *workers = parts = _parts(folder, port)
         practice = Child("Demo", python("capyweb.demo", address), folder.run)
@@ -98,8 +100,7 @@ def _start_servers(folder: DataFolder, stack: ExitStack) -> list[Server]:
 
 def _parts(folder: DataFolder, port: int) -> list[Child]:
     def part(name: str, *role: str) -> Child:
-        # They log to standard error. Standard output has only Celery's remarks on being stopped.
-        return Child(name, python("capyweb", "run", *role), folder.run, stdout=subprocess.DEVNULL)
+        return Part(name, role, folder.run)
 
     return [
         part("Web", "web", "--host", _HOST, "--port", str(port)),

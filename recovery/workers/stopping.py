@@ -9,7 +9,7 @@ from ledger.tasks import Superseded
 
 # Memory that the pool's processes share with their parent, which is the one that gets the signal. A lock in it could
 # be left held by a process that is killed, so it is one byte and nothing more.
-_whole_worker = mmap.mmap(-1, 1)
+_whole_worker: mmap.mmap | bytearray = bytearray(1)
 _this_process: list[int] = []
 
 
@@ -17,8 +17,13 @@ class Stopping(Superseded):
     """The pass ends here. The task is let go of, and is due again for the next worker."""
 
 
+def prepare() -> None:
+    """For the parent of the pool, before it forks. Done on import, it would bind all the workers of `up` together."""
+    global _whole_worker
+    _whole_worker = mmap.mmap(-1, 1)
+
+
 def ask() -> None:
-    """For the parent of the pool, which must have imported this module before it forked."""
     _whole_worker[0] = 1
 
 
