@@ -3,7 +3,7 @@ PORT ?= 8000
 
 .PHONY: install demo test drill soak lint real-model real-model-solve
 .PHONY: bench-journal bench-turns bench-export bench-comparison bench-skills bench-validator
-.PHONY: bench-scale bench-recovery
+.PHONY: bench-idle bench-scale bench-recovery
 
 install: .venv/installed
 
@@ -12,6 +12,9 @@ demo: install
 
 test: install
 	.venv/bin/pytest --numprocesses 3 --dist loadfile --no-loadscope-reorder
+
+bench-idle: install
+	.venv/bin/pytest --quiet --capture=no --timeout 0 tests/bench/idle.py
 
 bench-turns: install
 	.venv/bin/pytest --quiet --capture=no --timeout 0 tests/bench/turns.py

@@ -28,10 +28,10 @@ def post(browser, url, headers=None, **form):
     return browser.post(url, data=form, headers=headers, follow_redirects=True)
 
 
-def listen(instance, browser, origin=None):
+def listen(instance, browser, origin=None, **options):
     cookie = {"Cookie": f"capyweb_session={browser.cookies['capyweb_session']}"}
     url = instance.url.replace("http", "ws") + "/changes"
-    return connect(url, origin=origin or instance.url, additional_headers=cookie, proxy=None)
+    return connect(url, origin=origin or instance.url, additional_headers=cookie, proxy=None, **options)
 
 
 def assert_ends(socket):

@@ -1,0 +1,125 @@
+"""What `capyweb up` costs while it has nothing to do, when new and after use. Run it with `make bench-idle`.
+
+PSS splits a library's pages among all the processes that map it, ours or not. What the others take off is added back,
+so that the total does not fall when the machine is busy.
+"""
+
+import re
+import time
+from collections import Counter
+from pathlib import Path
+
+import httpx
+import psutil
+
+from capyweb.database import spares
+from tests.browser import PASSWORD
+from tests.recovery.web.accounts.test_instance import listen, post, visitor
+from tests.reporting import report_task, reporter
+from tests.running import decide, until
+from tests.servers.instance import Instance
+from tests.servers.shop import lost_answer, order, task_request
+
+MOST_MEGABYTES, MOST_PERCENT = 600, 5
+SECONDS_TO_REST = spares.SECONDS_UNUSED + 10
+SECONDS_WATCHED = 60  # the longest that any routine job waits for its turn
+PARTS = {
+    "web": "Web",
+    "agent": "Agent worker",
+    "recovery": "Recovery worker",
+    "sweeper": "Sweeper",
+    "postgresql": "PostgreSQL",
+    "redis": "Redis",
+}
+PAGES = ("", "tasks", "tasks/new", "grants", "books", "books/audit-trail", "outcomes", "settings", "settings/health")
+
+
+def test_the_idle_stack_is_small_and_quiet(tmp_path, shop, model):
+    with Instance(tmp_path) as instance:
+        readings = [watch(instance, "Freshly started")]
+        use(instance, shop, model)
+        readings.append(watch(instance, "After use"))
+    assert all(megabytes < MOST_MEGABYTES and percent < MOST_PERCENT for megabytes, percent in readings), readings
+
+
+def use(instance, shop, model):
+    """Enough at once that every worker process takes part."""
+
+    def made(path, body):
+        return instance.call("POST", path, body).raise_for_status().json()
+
+    with visitor(instance) as owner:
+        post(owner, instance.link(), name="owner", password=PASSWORD).raise_for_status()
+        with listen(instance, owner, max_queue=None):
+            model.policy = reporter
+            made("/models", model.config(name="local"))
+            made("/destinations", {"name": "shop", "kind": "http", "config": shop.config(lookup=True)})
+            made("/destinations", {"name": "blind", "kind": "http", "config": shop.config()})
+
+            shop.plan(*[lost_answer() for _ in range(4)])
+            in_doubt = [made("/tasks", task_request(destination="blind"))["id"] for _ in range(4)]
+            for task in in_doubt:
+                asked = until(instance, task, "waiting", waiting_for="decision")
+                owner.get(f"/questions/{asked['question']['id']}").raise_for_status()
+                decide(instance, asked, "confirm")
+
+            shop.plan(*[lost_answer() for _ in range(8)])
+            requests = [task_request(order(n=1), order(n=2)) for _ in range(20)] + [report_task() for _ in range(12)]
+            for task in in_doubt + [made("/tasks", each)["id"] for each in requests]:
+                until(instance, task, "completed")
+                owner.get(f"/tasks/{task}").raise_for_status()
+            for page in PAGES:
+                owner.get(f"/{page}", follow_redirects=True).raise_for_status()
+
+    headers = {"Authorization": f"Bearer {instance.token('agent')}", "Accept": "application/json, text/event-stream"}
+    listing = {"jsonrpc": "2.0", "id": 1, "method": "tools/list"}
+    assert httpx.post(f"{instance.url}/mcp", json=listing, headers=headers, trust_env=False, timeout=60).json()["result"]["tools"]
+    assert len(shop.effects) == 4 + 2 * 20 + 12
+
+
+def watch(instance, title):
+    """Prints a table, and returns its totals."""
+    time.sleep(SECONDS_TO_REST)
+    before, started = {name: seconds(each) for name, each in parts(instance).items()}, time.monotonic()
+    time.sleep(SECONDS_WATCHED)
+    found, elapsed = parts(instance), time.monotonic() - started
+    percents = {name: 100 * (seconds(each) - before[name]) / elapsed for name, each in found.items()}
+    rows = [
+        (name, len(each), sum(kilobytes(one)["Pss"] for one in each), percents[name]) for name, each in found.items()
+    ]
+    rows.append(("Shared with others", 0, shared_with_others([one for each in found.values() for one in each]), 0))
+    rows.append(total := ("Total", *(sum(row[column] for row in rows) for column in (1, 2, 3))))
+
+    print(f"\n{title:20}{'Processes':>10}{'PSS, MB':>10}{'% of a core':>13}")
+    for name, count, size, percent in rows:
+        print(f"{name:20}{count or '':>10}{megabytes(size):10.0f}{percent:13.2f}")
+    return megabytes(total[2]), total[3]
+
+
+def parts(instance):
+    found = {"up": [psutil.Process(instance.up.pid)]} | {name: instance.processes(role) for role, name in PARTS.items()}
+    assert sum(map(len, found.values())) == 1 + len(instance.processes())
+    return found
+
+
+def seconds(processes):
+    """With that of their children that have ended."""
+    return sum(sum(process.cpu_times()[:4]) for process in processes)
+
+
+def megabytes(size):
+    return size * 1024 / 1e6
+
+
+def kilobytes(process):
+    lines = Path(f"/proc/{process.pid}/smaps_rollup").read_text()
+    return {name: int(size) for name, size in re.findall(r"(\w+): +(\d+) kB", lines)}
+
+
+def shared_with_others(processes):
+    """Each file counts as much as the one of our processes that has read the most of it."""
+    files = Counter()
+    for process in processes:
+        mapped = [each for each in process.memory_maps() if not each.path.startswith(("[", "/dev/", "/SYSV"))]
+        files |= {each.path: (each.rss - each.anonymous) // 1024 for each in mapped}
+    return max(0, files.total() - sum(kilobytes(process)["Pss_File"] for process in processes))
