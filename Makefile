@@ -10,8 +10,9 @@ install: .venv/installed
 demo: install
 	@.venv/bin/capyweb up --demo --port $(PORT)
 
+# Bytecode is kept whatever the environment says, or each of many processes would compile what has been edited.
 test: install
-	.venv/bin/pytest --numprocesses 3 --dist loadfile --no-loadscope-reorder
+	PYTHONDONTWRITEBYTECODE= .venv/bin/pytest --numprocesses 3 --dist loadfile --no-loadscope-reorder
 
 bench-idle: install
 	.venv/bin/pytest --quiet --capture=no --timeout 0 tests/bench/idle.py

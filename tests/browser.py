@@ -9,13 +9,15 @@ from axe_playwright_python.base import AXE_SCRIPT
 from playwright.sync_api import sync_playwright
 
 PHONE, DESKTOP = 390, 1280
+# The first is the same engine without the rest of a browser, and takes far less processor time.
+PROGRAMS = "chromium-headless-shell", "chromium", "chromium-browser", "google-chrome"
 PASSWORD = "correct horse staple"
 
 
 @contextmanager
 def opened(url, *, width=DESKTOP, dark=False):
     """Yields a page, and fails if a script breaks on it or its content security policy blocks anything."""
-    program = shutil.which("chromium") or shutil.which("chromium-browser") or shutil.which("google-chrome")
+    program = next(filter(None, map(shutil.which, PROGRAMS)), None)
     if not program:
         (pytest.fail if os.environ.get("CI") else pytest.skip)("Chromium is not installed")
     with sync_playwright() as playwright:

@@ -1,5 +1,6 @@
 """Starts a PostgreSQL and a Redis of the test run's own. Any that the environment names are left alone."""
 
+import fcntl
 import gc
 import os
 import shutil
@@ -49,15 +50,22 @@ def pytest_unconfigure(config):
 
 
 @pytest.fixture(scope="session")
-def migrated_cluster(pytestconfig):
+def migrated_cluster(pytestconfig, tmp_path_factory, worker_id):
     """The files of a stopped PostgreSQL, with every table and no account. To copy them is quicker than to make them."""
     from capyweb import roles
 
-    folder = pytestconfig.stash[_FOLDER]
-    with real_servers.running(folder.path):
-        roles.migrate()
-    copy_cluster(folder.cluster, folder.path / "migrated")
-    return folder.path / "migrated"
+    ours, folder = tmp_path_factory.getbasetemp(), pytestconfig.stash[_FOLDER]
+    migrated = (ours if worker_id == "master" else ours.parent) / "migrated"  # made once, for all of a run's processes
+    with migrated.with_suffix(".lock").open("w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        if not migrated.exists():
+            with real_servers.running(folder.path):
+                roles.migrate()
+            copy_cluster(folder.cluster, partial := migrated.with_suffix(".partial"))
+            partial.rename(migrated)
+    if not folder.cluster.exists():
+        copy_cluster(migrated, folder.cluster)
+    return migrated
 
 
 @pytest.fixture(scope="session")

@@ -7,8 +7,10 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from http.server import BaseHTTPRequestHandler
 from typing import Any, Self
+
+from recovery.drills.loopback import LoopbackServer
 
 Json = dict[str, Any]
 
@@ -63,18 +65,17 @@ class ModelServer:
         self.streams = True
         self.seconds = 0.0  # spent reading requests and choosing replies
         self._served: list[Reply] = []
-        self._server = ThreadingHTTPServer(("127.0.0.1", 0), self._handler())
+        self._server = LoopbackServer(self._handler())
         self.url = f"http://127.0.0.1:{self._server.server_port}/v1"
 
     def __enter__(self) -> Self:
-        threading.Thread(target=self._server.serve_forever, args=[0.01], daemon=True).start()
+        self._server.start()
         return self
 
     def __exit__(self, *_: object) -> None:
         for reply in self._served:
             reply.release.set()
-        self._server.shutdown()
-        self._server.server_close()
+        self._server.stop()
 
     def reply_to(self, request: Json) -> Reply:
         return self.policy(request)

@@ -4,9 +4,13 @@ PSS splits a library's pages among all the processes that map it, ours or not. W
 so that the total does not fall when the machine is busy.
 """
 
+import operator
 import re
 import time
 from collections import Counter
+from contextlib import suppress
+from functools import reduce
+from itertools import chain
 from pathlib import Path
 
 import httpx
@@ -73,53 +77,50 @@ def use(instance, shop, model):
 
     headers = {"Authorization": f"Bearer {instance.token('agent')}", "Accept": "application/json, text/event-stream"}
     listing = {"jsonrpc": "2.0", "id": 1, "method": "tools/list"}
-    assert httpx.post(f"{instance.url}/mcp", json=listing, headers=headers, trust_env=False, timeout=60).json()["result"]["tools"]
+    assert httpx.post(f"{instance.url}/mcp", json=listing, headers=headers, trust_env=False, timeout=60).json()[
+        "result"
+    ]["tools"]
     assert len(shop.effects) == 4 + 2 * 20 + 12
 
 
 def watch(instance, title):
     """Prints a table, and returns its totals."""
     time.sleep(SECONDS_TO_REST)
-    before, started = {name: seconds(each) for name, each in parts(instance).items()}, time.monotonic()
+    before, started = read(instance), time.monotonic()
     time.sleep(SECONDS_WATCHED)
-    found, elapsed = parts(instance), time.monotonic() - started
-    percents = {name: 100 * (seconds(each) - before[name]) / elapsed for name, each in found.items()}
-    rows = [
-        (name, len(each), sum(kilobytes(one)["Pss"] for one in each), percents[name]) for name, each in found.items()
-    ]
-    rows.append(("Shared with others", 0, shared_with_others([one for each in found.values() for one in each]), 0))
+    after, elapsed = read(instance), time.monotonic() - started
+
+    rows = []
+    for name, processes in after.items():
+        seconds = sum(each.seconds for each in processes) - sum(each.seconds for each in before[name])
+        rows.append((name, len(processes), sum(each.pss for each in processes) / 1e6, 100 * seconds / elapsed))
+    rows.append(("Shared with others", 0, shared_with_others(list(chain(*after.values()))) / 1e6, 0))
     rows.append(total := ("Total", *(sum(row[column] for row in rows) for column in (1, 2, 3))))
-
     print(f"\n{title:20}{'Processes':>10}{'PSS, MB':>10}{'% of a core':>13}")
-    for name, count, size, percent in rows:
-        print(f"{name:20}{count or '':>10}{megabytes(size):10.0f}{percent:13.2f}")
-    return megabytes(total[2]), total[3]
+    for name, count, megabytes, percent in rows:
+        print(f"{name:20}{count or '':>10}{megabytes:10.0f}{percent:13.2f}")
+    return total[2:]
 
 
-def parts(instance):
-    found = {"up": [psutil.Process(instance.up.pid)]} | {name: instance.processes(role) for role, name in PARTS.items()}
-    assert sum(map(len, found.values())) == 1 + len(instance.processes())
-    return found
+def read(instance):
+    assert len(psutil.Process(instance.up.pid).children()) == len(PARTS)
+    while True:
+        with suppress(psutil.NoSuchProcess, FileNotFoundError, ProcessLookupError):  # PostgreSQL's come and go
+            parts = {name: instance.processes(role) for role, name in PARTS.items()}
+            parts = {"up": [psutil.Process(instance.up.pid)]} | parts
+            return {name: [Reading(process) for process in processes] for name, processes in parts.items()}
 
 
-def seconds(processes):
-    """With that of their children that have ended."""
-    return sum(sum(process.cpu_times()[:4]) for process in processes)
+class Reading:
+    def __init__(self, process):
+        self.seconds = sum(process.cpu_times()[:4])  # with that of its children that have ended
+        kilobytes = dict(re.findall(r"(\w+): +(\d+) kB", Path(f"/proc/{process.pid}/smaps_rollup").read_text()))
+        self.pss, self.pss_of_files = (1024 * int(kilobytes[name]) for name in ("Pss", "Pss_File"))
+        files = [each for each in process.memory_maps() if not each.path.startswith(("[", "/dev/", "/SYSV"))]
+        self.files = Counter({each.path: each.rss - each.anonymous for each in files})
 
 
-def megabytes(size):
-    return size * 1024 / 1e6
-
-
-def kilobytes(process):
-    lines = Path(f"/proc/{process.pid}/smaps_rollup").read_text()
-    return {name: int(size) for name, size in re.findall(r"(\w+): +(\d+) kB", lines)}
-
-
-def shared_with_others(processes):
-    """Each file counts as much as the one of our processes that has read the most of it."""
-    files = Counter()
-    for process in processes:
-        mapped = [each for each in process.memory_maps() if not each.path.startswith(("[", "/dev/", "/SYSV"))]
-        files |= {each.path: (each.rss - each.anonymous) // 1024 for each in mapped}
-    return max(0, files.total() - sum(kilobytes(process)["Pss_File"] for process in processes))
+def shared_with_others(readings):
+    """Each file counts for as much as the one of our processes that has read the most of it."""
+    alone = reduce(operator.or_, (each.files for each in readings)).total()
+    return max(0, alone - sum(each.pss_of_files for each in readings))

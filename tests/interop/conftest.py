@@ -9,9 +9,12 @@ from tests.servers.receiver import Receiver
 
 
 @pytest.fixture(scope="module")
-def office(tmp_path_factory):
+def office(tmp_path_factory, migrated_cluster):
     environment = {"CAPYWEB_WORKER_PROCESSES": "2", "PYTHONPATH": str(Path(__file__).parents[2])}
-    with Receiver() as receiver, Instance(tmp_path_factory.mktemp("office"), environment=environment) as instance:
+    with (
+        Receiver() as receiver,
+        Instance(tmp_path_factory.mktemp("office"), environment=environment, cluster=migrated_cluster) as instance,
+    ):
         yield Office(instance, receiver)
 
 

@@ -4,7 +4,9 @@ import json
 import threading
 from contextlib import suppress
 from dataclasses import dataclass
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from http.server import BaseHTTPRequestHandler
+
+from recovery.drills.loopback import LoopbackServer
 
 
 @dataclass(frozen=True)
@@ -25,17 +27,16 @@ class Receiver:
         self.requests, self.status = [], 200
         self.answering = threading.Event()
         self.answering.set()
-        self._server = ThreadingHTTPServer(("127.0.0.1", 0), self._handler())
+        self._server = LoopbackServer(self._handler())
         self.url = f"http://127.0.0.1:{self._server.server_port}"
 
     def __enter__(self):
-        threading.Thread(target=self._server.serve_forever, args=[0.01], daemon=True).start()
+        self._server.start()
         return self
 
     def __exit__(self, *_):
         self.answering.set()
-        self._server.shutdown()
-        self._server.server_close()
+        self._server.stop()
 
     @property
     def types(self):

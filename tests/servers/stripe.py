@@ -8,9 +8,10 @@ import time
 import uuid
 from collections import Counter, deque
 from contextlib import suppress
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from http.server import BaseHTTPRequestHandler
 from urllib.parse import parse_qsl, urlsplit
 
+from recovery.drills.loopback import LoopbackServer
 from tests.servers.shop import Reply, terms
 
 API_KEY = "sk_test_0123456789abcdef"
@@ -34,18 +35,17 @@ class Stripe:
         self.reads = 0
         self._planned, self._all_planned, self._numbers = deque(), [], itertools.count(1)
         self._lock = threading.RLock()
-        self._server = ThreadingHTTPServer(("127.0.0.1", 0), self._handler())
+        self._server = LoopbackServer(self._handler())
         self.url = f"http://127.0.0.1:{self._server.server_port}"
 
     def __enter__(self):
-        threading.Thread(target=self._server.serve_forever, args=[0.01], daemon=True).start()
+        self._server.start()
         return self
 
     def __exit__(self, *_):
         for reply in self._all_planned:
             reply.release.set()
-        self._server.shutdown()
-        self._server.server_close()
+        self._server.stop()
 
     def config(self, **more):
         base = {"api_key": self.api_key, "webhook_secret": WEBHOOK_SECRET, "api_url": self.url, "timeout_seconds": 60}
