@@ -18,13 +18,18 @@ from django.db import connection
 from django.db.models import QuerySet
 from django.db.models.functions import Now
 
-from ledger.queries import compiled
+from ledger.queries import compiled, executed
 from recovery.workers.models import Job, Worker
 
 log = logging.getLogger(__name__)
 
 LEASE = timedelta(seconds=8)  # four heartbeats, so that a busy machine can miss three
 _HEARTBEAT_SECONDS = 2
+_HELD_LOCKS = """
+    SELECT classid::bigint << 32 | objid::bigint FROM pg_locks
+    WHERE locktype = 'advisory' AND objsubid = 1 AND granted
+      AND database = (SELECT oid FROM pg_database WHERE datname = current_database())
+"""
 
 
 class NoPresence(Exception):
@@ -106,14 +111,7 @@ class Heartbeat:
 
 def held_locks() -> set[int]:
     """The identities that are still present."""
-    with connection.cursor() as cursor:
-        cursor.execute(
-            """
-            SELECT classid::bigint << 32 | objid::bigint FROM pg_locks
-            WHERE locktype = 'advisory' AND objsubid = 1 AND granted
-              AND database = (SELECT oid FROM pg_database WHERE datname = current_database())
-            """
-        )
+    with executed(_HELD_LOCKS, []) as cursor:
         return {key for (key,) in cursor}
 
 
@@ -132,7 +130,13 @@ def live_identities() -> Collection[int]:
 
 
 def frozen_workers() -> list[Worker]:
-    return list(Worker.objects.filter(id__in=held_locks(), lease_until__lte=Now()))
+    present = held_locks()
+    return [worker for worker in _lapsed() if worker.id in present]
+
+
+@compiled
+def _lapsed() -> QuerySet[Worker]:
+    return Worker.objects.filter(lease_until__lte=Now())
 
 
 def forget_the_dead() -> None:
