@@ -1,4 +1,4 @@
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from functools import cache
 
 from asgiref.sync import async_to_sync, sync_to_async
@@ -7,14 +7,16 @@ from django.http import HttpRequest, HttpResponseBase
 from servestatic.middleware import ServeStaticMiddleware
 
 Handler = Callable[[HttpRequest], HttpResponseBase]
+AsyncHandler = Callable[[HttpRequest], Awaitable[HttpResponseBase]]
 
 
 def middleware(get_response: Handler) -> Handler:
     """ServeStatic is asynchronous. Left in the chain, it would send every request to the event loop and back."""
 
     @cache
-    def files() -> ServeStaticMiddleware:
-        return ServeStaticMiddleware(sync_to_async(get_response))
+    def files() -> AsyncHandler:
+        serve: AsyncHandler = ServeStaticMiddleware(sync_to_async(get_response))
+        return serve
 
     def respond(request: HttpRequest) -> HttpResponseBase:
         if request.path_info.startswith(settings.STATIC_URL):
