@@ -6,12 +6,20 @@ database is away it makes callers wait, hides the reason, and backs off. Here th
 
 from typing import Any
 
-from django.db.backends.postgresql import base
+from django.db.backends.postgresql import base, operations
 
 from capyweb.database import spares
 
 
+class _Operations(operations.DatabaseOperations):
+    def last_executed_query(self, cursor: Any, sql: Any, params: Any) -> Any:
+        """Django's log of queries would have None for a statement whose plan was kept."""
+        return super().last_executed_query(cursor, sql, params) or sql
+
+
 class DatabaseWrapper(base.DatabaseWrapper):
+    ops_class = _Operations
+
     def get_new_connection(self, conn_params: dict[str, Any]) -> Any:
         return spares.of_this_process().take() or super().get_new_connection(conn_params)
 
