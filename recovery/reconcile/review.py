@@ -159,7 +159,8 @@ def _similar(grant_id: UUID, holder_id: int, task_id: UUID, destination_id: int,
     same_agent = Q(task__grant__holder=holder_id, task__grant__holder__role=Role.AGENT, task__grant__standing=True)
     related = Q(task__grant=grant_id) | Q(steps__task=task_id) | same_agent
     unknown = Operation.objects.filter(related, state=State.UNKNOWN, destination=destination_id, action=action)
-    return unknown.only("task_id", "denied", "resources")
+    # Denied ones stay unknown for good, and so pile up. They hold up no task but their own.
+    return unknown.filter(Q(denied=False) | Q(denied=True, task=task_id)).only("task_id", "denied", "resources")
 
 
 _unknown = compiled(_similar)
