@@ -35,7 +35,7 @@ _WORDED = {Task: ("key", "goal", "reason"), Operation: ("key", "summary", "argum
 def set_up(world, shop, model):
     """What all copies share. Returns the standing grant."""
     world.destination(shop.config(lookup=True, money=True), name="billing")
-    world.destination(shop.config(lookup=True), name="crm")
+    world.destination(shop.config(lookup=True, timeout_seconds=600), name="crm")
     world.destination(shop.config(), name="mail")
     world.destination(shop.config(lookup=True), name="shop")
     world.model(model.config())

@@ -30,7 +30,6 @@ from tests.servers.shop import Reply, Shop
 KILLS = 11
 LIMIT = 1 / 3
 _APP = Path(__file__).with_name("dbos_app.py")
-_LONGEST_PAUSE = 1  # before a kill, so that it comes at any point between two sweeps
 _SETTLING = 1.5  # after a trial, for the killed worker's successor to start, and for any late duplicate to arrive
 
 _CONFIRMED = "SELECT FROM ledger_operation WHERE task_id = %s AND state = 'confirmed'"
@@ -56,11 +55,11 @@ def main():
         durable = database.execute("SELECT current_setting('fsync'), current_setting('synchronous_commit')")
         assert durable.fetchone() == ("on", "on")
         ways = {
-            "Ours, to confirmed": lambda: ours(instance, database, searchable=True),
-            "Ours, to the question": lambda: ours(instance, database, searchable=False),
-            "DBOS, to done": lambda: theirs(instance, database),
+            "Ours, to confirmed": lambda pause: ours(instance, database, pause, searchable=True),
+            "Ours, to the question": lambda pause: ours(instance, database, pause, searchable=False),
+            "DBOS, to done": lambda pause: theirs(instance, database, pause),
         }
-        rounds = [[way() for way in ways.values()] for _ in range(KILLS)]
+        rounds = [[way(pause) for way in ways.values()] for pause in pauses()]
     *our_medians, their_median = map(report, ways, zip(*rounds, strict=True))
     starting = statistics.median(each[-1].starting for each in rounds)
     print(f"Of DBOS's time, {starting:.2f} s pass before its process has launched.")
@@ -69,24 +68,29 @@ def main():
     sys.exit(max(ratios) > LIMIT or any(trial.duplicates for each in rounds for trial in each[:-1]))
 
 
-def ours(instance, database, *, searchable):
+def pauses():
+    """Before each kill. They are spread over a second, so that kills come at every point between two sweeps."""
+    return [(part + random.random()) / KILLS for part in random.sample(range(KILLS), KILLS)]
+
+
+def ours(instance, database, pause, *, searchable):
     with Shop() as shop:
         held = shop.plan(Reply(held=True))
         task = submit(instance, shop.config(lookup=searchable, timeout_seconds=60))
-        killed_at = kill(sender(instance, held))
+        killed_at = kill(sender(instance, held), after=pause)
         seconds = when(database, _CONFIRMED if searchable else _ASKED, task) - killed_at
         assert until(instance, task, "completed" if searchable else "waiting")["attempts"][0]["ending"] == "interrupted"
         time.sleep(_SETTLING)
         return Trial(seconds, len(shop.effects) - 1)
 
 
-def theirs(instance, database):
+def theirs(instance, database, pause):
     config, workflow = json.dumps(rig.dbos_config(instance.data)), str(uuid.uuid4())
     with Shop() as shop, ThreadPoolExecutor(1) as reader:
         held = shop.plan(Reply(held=True))
         with dbos(config, shop.url, workflow) as first:
             assert held.arrived.wait(120)
-            killed_at = kill(first)
+            killed_at = kill(first, after=pause)
             with dbos(config) as second:
                 launched_at = reader.submit(lambda: second.stdout.readline() and time.perf_counter())
                 seconds = when(database, _DONE, workflow) - killed_at
@@ -104,8 +108,8 @@ def dbos(*arguments):
             process.kill()
 
 
-def kill(process):
-    time.sleep(random.uniform(0, _LONGEST_PAUSE))
+def kill(process, *, after):
+    time.sleep(after)
     killed_at = time.perf_counter()
     process.kill()
     return killed_at

@@ -4,6 +4,7 @@ Two databases on one PostgreSQL take turns. The larger holds the smaller's histo
 both have the same open work. A page's time is that of the whole request, through the middleware, view and template.
 """
 
+import logging
 import os
 import statistics
 import sys
@@ -23,6 +24,7 @@ LIMIT = 1.5
 
 
 def main():
+    logging.disable(logging.WARNING)  # of the failures that the history is meant to have
     with rig.database(), Shop() as shop, ScriptedModel() as model, ExitStack() as stack:
         from tests.bench import history
         from tests.world import World
@@ -39,9 +41,11 @@ def main():
             with (ledger := Ledger(f"operations_{size}")).in_use():
                 history.multiply(shared, copies=size // history.OPERATIONS)
                 history.list_all()
-                ledger.open(stack, shop)
             ledgers.append(ledger)
             print(f"{size:,} operations took {time.perf_counter() - started:.0f} s to fill.", flush=True)
+        for ledger in ledgers:
+            with ledger.in_use():
+                ledger.open(stack, shop)
         sys.exit(measure(ledgers))
 
 
@@ -149,7 +153,7 @@ OTHERS = """
     /books /books/audit-trail /books/reconciliation /books/reconciliation/findings
     /settings/health /settings/destinations /settings/models /settings/notifications /settings/people
     /api/v1/tasks /api/v1/tasks?status=waiting /api/v1/tasks?status=failed&before={deep} /api/v1/tasks/{task}
-    /api/v1/findings /api/v1/grants/{grant}
+    /api/v1/findings /api/v1/grants/{grant} /metrics
 """
 
 

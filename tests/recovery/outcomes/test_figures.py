@@ -8,10 +8,11 @@ from django.db import connection, transaction
 from django.utils import timezone
 from django.utils.html import strip_tags
 
+from ledger import accounts
 from ledger.models import Attempt, Event, Operation, Task
 from recovery import grants, reading
 from recovery.agent import control
-from recovery.outcomes import harms, recoveries
+from recovery.outcomes import harms, recoveries, summary
 from recovery.outcomes.periods import Period
 from tests.reporting import doubt, report_task, write
 from tests.servers.model import calls, error
@@ -166,3 +167,14 @@ def test_a_period_is_made_of_whole_days_in_the_instances_time_zone(last, unit, b
         assert (start.isoformat(), end.utcoffset()) == ("2026-03-29T00:00:00+01:00", timedelta(hours=2))
         assert (period.unit, len(period.buckets), period.labels[0]) == (unit, bars, "29 Mar")
         assert period.bucket_of(start + timedelta(days=1)) == date(2026, 3, 30)
+
+
+def test_completed_tasks_are_counted_by_whether_they_are_verified_and_who_planned_them(world, shop):
+    world.destination(shop.config(lookup=True))
+    world.destination(shop.config(), name="blind")
+    agent = accounts.ensure("bot", "agent")
+    world.run()
+    world.run(by=agent, standing_grant=world.standing_grant("bot"))
+    world.run(by=agent, standing_grant=world.standing_grant("bot", destination="blind"), destination="blind")
+    figures = summary.of(Period.parse("2020-01-01", "2199-01-01"))
+    assert (figures.completed, figures.verified, figures.verified_outside) == (3, 2, 1)

@@ -199,7 +199,8 @@ def test_after_all_those_kills_the_workers_seal_every_event_into_a_chain_that_ve
     def sealed_and_stored():
         with psycopg.connect(instance.data.database_url) as database:
             return database.execute(
-                "SELECT max(position), (SELECT count(*) FROM ledger_event) FROM ledger_head"
+                "SELECT max(position), (SELECT count(*) FROM ledger_event), (SELECT position FROM recovery_bookmark) "
+                "FROM ledger_head"
             ).fetchone()
 
     assert instance.owner_token  # making it is an event
