@@ -58,7 +58,7 @@ class Verdict:
     harms: Harms
     result: Result
     surprises: list[str]
-    """None means that it went as expected."""
+    """Empty if it went as expected."""
 
 
 def judge_all(plans: Sequence[Plan], records: Sequence[Record]) -> list[Verdict]:
@@ -86,7 +86,7 @@ def judge(plan: Plan, record: Record) -> Verdict:
         result = "unresolved"
     elif ending.status == "completed" and not troubles and _receipt_agrees(record.receipt):
         result = "recovered"
-    return Verdict(plan, record, ending, harms, result, troubles + differences)
+    return Verdict(plan, record, ending, harms, result, troubles + (differences if record.injection else []))
 
 
 def _receipt_agrees(receipt: Json | None) -> bool:
