@@ -43,7 +43,7 @@ CREATE FUNCTION ledger_allowed(seen ledger_seen, at timestamptz) RETURNS SETOF b
       )
 $$;
 
--- Whether it might have to wait for an unknown operation: one under the same grant, or under another of the same
+-- Whether it might have to wait for an open, unknown operation: one under the same grant, or under another of the same
 -- agent, or that several tasks call for. `review.blocker_of` says whether it must.
 CREATE FUNCTION ledger_may_be_blocked(destination bigint, ours uuid) RETURNS boolean LANGUAGE plpgsql AS $$
 DECLARE
@@ -53,7 +53,7 @@ DECLARE
     );
 BEGIN
     PERFORM FROM ledger_operation other
-    WHERE state = 'unknown' AND destination_id IS NOT DISTINCT FROM destination AND (
+    WHERE state = 'unknown' AND NOT denied AND destination_id IS NOT DISTINCT FROM destination AND (
         (
             SELECT grant_id = ours OR (agent IS NOT NULL AND agent = (SELECT holder_id FROM ledger_grant WHERE id = grant_id))
             FROM ledger_task WHERE id = other.task_id
@@ -85,9 +85,11 @@ BEGIN
     SET state = 'unknown', effects = 1, open = true, waiting_for = '', blocked_by_id = NULL, review_at = NULL
     WHERE id = seen.operation
       AND EXISTS (SELECT FROM ledger_held_task(seen), ledger_unchanged(seen, 1), ledger_allowed(seen, at))
+      -- A denied operation stays unknown for good, and holds up no task but its own.
+      AND 0 = (SELECT count(*) FROM ledger_operation WHERE task_id = seen.task AND denied)
       -- Most often nothing is unknown. `max` sees that in the index, where EXISTS might read the table.
       AND CASE
-          WHEN (SELECT max(destination_id) FROM ledger_operation WHERE state = 'unknown') IS NULL THEN true
+          WHEN (SELECT max(destination_id) FROM ledger_operation WHERE state = 'unknown' AND NOT denied) IS NULL THEN true
           ELSE NOT ledger_may_be_blocked(destination_id, seen."grant")
       END
     RETURNING operation.arguments_json, operation.content INTO arguments_json, content;

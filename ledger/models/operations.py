@@ -110,7 +110,9 @@ class Operation(models.Model):
         indexes = [
             models.Index(name="operation_in_time", fields=["created_at", "id"]),
             models.Index(name="operation_due", fields=["review_at"], condition=Q(review_at__isnull=False)),
-            models.Index(name="operation_unknown", fields=["destination"], condition=Q(state=State.UNKNOWN)),
+            models.Index(
+                name="operation_unknown", fields=["destination"], condition=Q(state=State.UNKNOWN, denied=False)
+            ),
             models.Index(name="operation_blocked", fields=["blocked_by"], condition=Q(blocked_by__isnull=False)),
             models.Index(name="operation_content", fields=["task", "digest"]),
             models.Index(name="operation_open", fields=["task"], condition=Q(open=True)),

@@ -18,7 +18,7 @@ def restored(request: Request) -> HttpResponse:
     with reading.snapshot():
         context: dict[str, object] = {}
         if restore := instance.awaited_restore():
-            unknown = Operation.objects.filter(state=State.UNKNOWN, task__status__in=UNFINISHED, open=True)
+            unknown = Operation.objects.filter(state=State.UNKNOWN, denied=False, task__status__in=UNFINISHED)
             context = {
                 "restore": restore,
                 "unknown": unknown.count(),

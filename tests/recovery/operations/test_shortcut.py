@@ -229,6 +229,15 @@ def test_it_leaves_to_the_review_what_may_have_to_wait_for_an_unknown_operation(
     assert (standing(task), shop.counts) == ("waiting not_started operation", (1, 1))
 
 
+def test_another_tasks_denied_operation_does_not_keep_it_from_beginning(world, shop):
+    world.destination(shop.config())
+    grant = world.standing_grant()
+    leave_one_unknown(world, shop, grant)
+    world.decide(world.latest_task(), "deny")
+    task = world.submit(standing_grant=grant)
+    assert Shortcut(loop.take_up(task.id, world.worker.id)).begin(operation(task))
+
+
 def test_it_leaves_to_the_review_what_an_agent_words_again_under_another_of_its_grants(world, shop):
     world.destination(shop.config())
     agent = accounts.ensure("bot", "agent")
