@@ -86,27 +86,27 @@ def begin(operation_id: UUID, claim: Claim, *, compared: bool = False) -> Begun 
             return None
         if not compared and premises.is_planned_by_model(operation) and fetching.fetched(claim.task_id).exists():
             return Uncompared()
-        seen, facts = found.situation, found.situation.facts
+        situation, facts = found.situation, found.situation.facts
         attempt = commit_attempt(found, worker=claim.worker)
         is_repeat = any(earlier.may_have_arrived for earlier in facts.attempts)
         request = exchange.request(operation, within=facts.traits.timeout, since=started, is_repeat=is_repeat)
-    return Begun(seen, attempt.number, request)
+    return Begun(situation, attempt.number, request)
 
 
 def commit_attempt(ready: review.Ready, *, worker: int) -> Attempt:
     """Under the locks of the review that found it ready."""
-    seen, facts = ready.situation, ready.situation.facts
+    situation, facts = ready.situation, ready.situation.facts
     attempt = journal.begin(
-        seen.operation,
+        situation.operation,
         worker=worker,
         grant_version=ready.grant_version,
-        destination_version=seen.version,
+        destination_version=situation.version,
         now=facts.now,
         deadline=facts.now + facts.traits.timeout,
         deduplicated_until=facts.deduplicated_until,
     )
-    asking.use_decisions(seen, attempt)
-    journal.schedule(seen.operation, open=True)
+    asking.use_decisions(situation, attempt)
+    journal.schedule(situation.operation, open=True)
     return attempt
 
 

@@ -18,7 +18,7 @@ _LIMITS = {Gap.OPERATIONS, Gap.AMOUNT}
 
 
 @dataclass(frozen=True)
-class Finding:
+class Examined:
     task_id: UUID
     unauthorized: bool
     beyond_start: bool
@@ -30,7 +30,7 @@ def that_may_have_arrived(attempts: QuerySet[Attempt]) -> QuerySet[Attempt]:
     return possible.exclude(worker=ORIGINAL, cleared_by__in=Basis.values)
 
 
-def examine(attempts: QuerySet[Attempt], *, most: int | None = None) -> list[Finding]:
+def examine(attempts: QuerySet[Attempt], *, most: int | None = None) -> list[Examined]:
     """One for each attempt, the newest first. A grant that is overdrawn is laid to its newest attempt.
 
     An assumed attempt gets none: what authority the original had after the backup is not on record.
@@ -44,16 +44,18 @@ def examine(attempts: QuerySet[Attempt], *, most: int | None = None) -> list[Fin
     versions = {version.id: version for history in histories.values() for version in history}
 
     assumed = Attempt.objects.filter(worker=ORIGINAL, cleared_by="", grant_version__in=list(versions))
-    findings, seen = [], set(assumed.values_list("grant_version__grant", flat=True))  # these reserve past any limit
+    # Grants whose totals are not to be judged, or not again. An assumed attempt reserves past any limit.
+    passed_over = set(assumed.values_list("grant_version__grant", flat=True))
+    examined = []
     for attempt in found:
         version = versions[attempt.grant_version_id]
         history = histories[version.grant_id]
-        is_plain = version.grant_id not in seen and all(each.change != Change.AUTHORIZED for each in history)
-        unauthorized = bool(_gaps(attempt, version, history)) or (is_plain and _is_overdrawn(version.grant, history))
+        limits_hold = version.grant_id not in passed_over and all(each.change != Change.AUTHORIZED for each in history)
+        unauthorized = bool(_gaps(attempt, version, history)) or (limits_hold and _is_overdrawn(version.grant, history))
         beyond_start = unauthorized or _is_beyond_start(attempt, version, history)
-        findings.append(Finding(attempt.operation.task_id, unauthorized, beyond_start))
-        seen.add(version.grant_id)
-    return findings
+        examined.append(Examined(attempt.operation.task_id, unauthorized, beyond_start))
+        passed_over.add(version.grant_id)
+    return examined
 
 
 def _gaps(attempt: Attempt, version: GrantVersion, history: Sequence[GrantVersion]) -> set[Gap]:

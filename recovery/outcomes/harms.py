@@ -86,9 +86,9 @@ def _duplicates(sent: QuerySet[Attempt]) -> Tally:
 
 
 def _unauthorized(sent: QuerySet[Attempt]) -> Tally:
-    findings, population = audit.examine(sent, most=_MOST_ATTEMPTS), sent.count()
-    found = sum(each.unauthorized for each in findings)
-    return Tally(found=found, unknown=population - len(findings), population=population)
+    examined, population = audit.examine(sent, most=_MOST_ATTEMPTS), sent.count()
+    found = sum(each.unauthorized for each in examined)
+    return Tally(found=found, unknown=population - len(examined), population=population)
 
 
 def _lost_instructions(corrections: QuerySet[Correction]) -> Tally:

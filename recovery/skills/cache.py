@@ -22,7 +22,7 @@ from recovery.skills.models import CacheLookup, Candidate, Found, Skill, Tool, V
 from recovery.skills.problems import Problem
 from recovery.skills.sandbox import running
 from recovery.skills.sandbox.running import Run
-from recovery.skills.validator import Fault, Judgment
+from recovery.skills.validator import Flaw, Judgment
 
 MOST_TRIES = 3
 _MOST_STORED_TRIED = 10
@@ -101,7 +101,7 @@ def judge(candidate: Candidate, problem: Problem, asker: Asker) -> Skill | None:
         if Candidate.objects.select_for_update().get(id=candidate.id).verdict:  # by a worker that took the task over
             candidate.refresh_from_db()
             return candidate.skill
-        if not judgment.fault:
+        if not judgment.flaw:
             candidate.skill = Skill.objects.create(
                 problem_id=problem.problem_id,
                 statement=problem.statement,
@@ -128,7 +128,7 @@ def retire(*, skill_id: int, by: Account) -> None:
     live.announce()
 
 
-def note_failure_on_input(skill: Skill, task: Task, fault: Fault) -> None:
+def note_failure_on_input(skill: Skill, task: Task, flaw: Flaw) -> None:
     Candidate.objects.create(
         problem_id=skill.problem_id,
         skill=skill,
@@ -137,9 +137,9 @@ def note_failure_on_input(skill: Skill, task: Task, fault: Fault) -> None:
         tool=Tool.TASK_INPUT,
         task=task,
         at=clock.now(),
-        verdict=fault.verdict,
-        pattern=fault.pattern,
-        trace=fault.trace,
+        verdict=flaw.verdict,
+        pattern=flaw.pattern,
+        trace=flaw.trace,
     )
 
 
@@ -187,8 +187,8 @@ def _validate(program: str, problem: Problem, asker: Asker) -> tuple[Judgment, f
 def _note(candidate: Candidate, problem: Problem, judgment: Judgment, seconds: float) -> None:
     candidate.interpreter_sha256, candidate.verdict = running.identity(), Verdict.TEST_VERIFIED
     candidate.cases, candidate.passed, candidate.seconds = len(problem.cases), judgment.passed, seconds
-    if fault := judgment.fault:
-        candidate.verdict, candidate.pattern, candidate.trace = fault.verdict, fault.pattern, fault.trace
+    if flaw := judgment.flaw:
+        candidate.verdict, candidate.pattern, candidate.trace = flaw.verdict, flaw.pattern, flaw.trace
     candidate.save()
     _record(candidate)
 

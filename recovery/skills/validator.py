@@ -22,7 +22,9 @@ _LIBRARY_EXCEPTIONS = ("JSONDecodeError", "InvalidOperation", "DivisionByZero", 
 
 
 @dataclass(frozen=True)
-class Fault:
+class Flaw:
+    """What is wrong with a program, as one run or all its cases showed it."""
+
     verdict: Verdict
     pattern: str
     """It quotes no value."""
@@ -31,43 +33,43 @@ class Fault:
 
 @dataclass(frozen=True)
 class Judgment:
-    fault: Fault | None
+    flaw: Flaw | None
     passed: int = 0
 
 
-def validate(program: str, problem: Problem, *, after_each: Callable[[Run], object] = id) -> Judgment:
+def validate(program: str, problem: Problem, *, after_each: Callable[[Run], None] = lambda _: None) -> Judgment:
     """Each case is a fresh run. Raises `Unavailable`, and whatever `after_each` raises to call it off."""
-    faults, passed = [], 0
+    flaws, passed = [], 0
     for number, case in enumerate(problem.cases, 1):
         run = running.run(program, exact_json.dumps(case.input).encode() + b"\n")
         after_each(run)
-        if fault := _fault_in(run, case):
-            faults.append((number, case, fault))
-            if fault.verdict == Verdict.TIME:  # the rest might take as long, each, and could change nothing
+        if flaw := _flaw_in(run, case):
+            flaws.append((number, case, flaw))
+            if flaw.verdict == Verdict.TIME:  # the rest might take as long, each, and could change nothing
                 break
         else:
             passed += 1
-    if not faults:
+    if not flaws:
         return Judgment(None, passed)
     traces = [
-        f"Case {number}\nInput: {_shown(case.input)}\nExpected: {_shown(case.expected)}\n{fault.trace}"
-        for number, case, fault in faults[:_CASES_TRACED]
+        f"Case {number}\nInput: {_shown(case.input)}\nExpected: {_shown(case.expected)}\n{flaw.trace}"
+        for number, case, flaw in flaws[:_CASES_TRACED]
     ]
-    first = faults[0][2]
-    return Judgment(Fault(first.verdict, first.pattern, "\n\n".join(traces)), passed)
+    first = flaws[0][2]
+    return Judgment(Flaw(first.verdict, first.pattern, "\n\n".join(traces)), passed)
 
 
-def answer(run: Run) -> Any | Fault:
+def answer(run: Run) -> Any | Flaw:
     """The one JSON value that a clean run printed."""
     if run.ending != Ending.CLEAN:
         pattern = exception_in(run) or f"It {run.how}"
-        return Fault(Verdict(run.ending), pattern, f"It {run.how}.\n{run.errors}".strip())
+        return Flaw(Verdict(run.ending), pattern, f"It {run.how}.\n{run.errors}".strip())
     try:
         return exact_json.loads(run.output)
     except Invalid as error:
         pattern = "It printed something other than one JSON value" if run.output.strip() else "It printed nothing"
         start = run.output[:_VALUE_SHOWN].decode(errors="replace")
-        return Fault(Verdict.NOT_JSON, pattern, f"Printed: {start!r}\nThat {error.message}.")
+        return Flaw(Verdict.NOT_JSON, pattern, f"Printed: {start!r}\nThat {error.message}.")
 
 
 def exception_in(run: Run) -> str:
@@ -84,12 +86,12 @@ def _is_built_in_exception(name: str) -> bool:
     return isinstance(found, type) and issubclass(found, BaseException)
 
 
-def _fault_in(run: Run, case: Case) -> Fault | None:
-    if isinstance(printed := answer(run), Fault):
+def _flaw_in(run: Run, case: Case) -> Flaw | None:
+    if isinstance(printed := answer(run), Flaw):
         return printed
     if differs := comparing.difference(case.expected, printed):
         where = f", at {brief(exact_json.dumps(differs.path), 200)}" if differs.path else ""
-        return Fault(Verdict.WRONG, differs.pattern, f"Printed: {_shown(printed)}\n{differs.pattern}{where}.")
+        return Flaw(Verdict.WRONG, differs.pattern, f"Printed: {_shown(printed)}\n{differs.pattern}{where}.")
     return None
 
 

@@ -36,17 +36,19 @@ _SHORTEST_KEY = 12  # a shorter one is a stand-in such as "ollama", and may well
 
 
 @dataclass(frozen=True)
-class Begun:
+class BegunCall:
+    """A call that has been committed, and is now to be made."""
+
     call: ModelCall
     prompt: Prompt
     seconds: float
     most_tokens: int
-    store: "Callable[[Task, Plan, Begun, Reply], None] | None" = None
+    store: "Callable[[Task, Plan, BegunCall, Reply], None] | None" = None
     """For a reply that is not a turn."""
     is_retry: bool = False
 
 
-def begin(plan: Plan, prompt: Prompt, now: datetime) -> Begun:
+def begin(plan: Plan, prompt: Prompt, now: datetime) -> BegunCall:
     """Needs the task's lock. The prompt counts against the limit from here on, in case the worker is lost."""
     call = ModelCall(
         task_id=plan.task_id,
@@ -66,10 +68,10 @@ def begin(plan: Plan, prompt: Prompt, now: datetime) -> Begun:
     queries.save(plan, "tokens", "rescue_tokens", "window_start", "retry_at", "faltered")
     left, settings = plans.left(plan, for_rescuer=bool(call.rescue_id)), endpoints.settings_of(prompt.version)
     seconds = min(settings.timeout_seconds, left.seconds)
-    return Begun(call, prompt, seconds, most_tokens=min(settings.context_tokens, left.tokens))
+    return BegunCall(call, prompt, seconds, most_tokens=min(settings.context_tokens, left.tokens))
 
 
-def call(begun: Begun, claim: Claim) -> Reply | Failure:
+def call(begun: BegunCall, claim: Claim) -> Reply | Failure:
     """Call it outside any transaction. Raises `Superseded` if the task was taken over, or the worker is stopping.
 
     A failure that comes back `lasting` is the end of trying. After any other, the task has been set to wake.
@@ -176,7 +178,7 @@ def _back_off(task: Task, plan: Plan, row: ModelCall, failure: Failure, now: dat
     return failure
 
 
-def _store_turn(task: Task, plan: Plan, begun: Begun, reply: Reply) -> None:
+def _store_turn(task: Task, plan: Plan, begun: BegunCall, reply: Reply) -> None:
     plan.turns, plan.failures = plan.turns + 1, 0
     plan.rescue_turns, plan.advice, plan.doubt = plan.rescue_turns + bool(begun.call.rescue_id), "", ""
     prompt = begun.prompt

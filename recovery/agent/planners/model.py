@@ -74,7 +74,7 @@ def _run_programs(claim: Claim) -> Generator[None, None, bool]:
 
 
 @transaction.atomic
-def _begin_turn(claim: Claim) -> calling.Begun | None:
+def _begin_turn(claim: Claim) -> calling.BegunCall | None:
     """None if the task has ended or must wait. Whatever it waits for will wake it."""
     task, now = claim.lock(), clock.now()
     if task.finished or not _has_its_sources(task, now):
@@ -107,7 +107,7 @@ def _begin_turn(claim: Claim) -> calling.Begun | None:
     return _begin_call(task, plan, picture, note)
 
 
-def _begin_call(task: Task, plan: Plan, picture: premises.Picture, note: notes.Note) -> calling.Begun | None:
+def _begin_call(task: Task, plan: Plan, picture: premises.Picture, note: notes.Note) -> calling.BegunCall | None:
     try:
         request = prompt.build(task, plan, picture, note)
     except prompt.TooLong as error:

@@ -12,12 +12,12 @@ from recovery.agent.workspace import artifacts
 from recovery.agent.workspace.names import FileName
 from recovery.agent.workspace.staleness import BuiltOn
 from recovery.skills.models import Verdict
-from recovery.skills.validator import Fault
+from recovery.skills.validator import Flaw
 
 _NAME = TypeAdapter[str](FileName)
 
 
-def journal(task: Task, files: Mapping[str, bytes], *, writer: str, built_on: BuiltOn, now: datetime) -> Fault | None:
+def keep(task: Task, files: Mapping[str, bytes], *, writer: str, built_on: BuiltOn, now: datetime) -> Flaw | None:
     """Takes a locked task. It keeps all of them, or none."""
     texts = {}
     for given, content in files.items():
@@ -27,16 +27,16 @@ def journal(task: Task, files: Mapping[str, bytes], *, writer: str, built_on: Bu
             if "\0" in texts[name]:
                 raise UnicodeError
         except ValidationError:
-            return _fault("It wrote a file under a name that no artifact can have", given)
+            return _flaw("It wrote a file under a name that no artifact can have", given)
         except UnicodeError:
-            return _fault("It wrote a file that is not UTF-8 text", given)
+            return _flaw("It wrote a file that is not UTF-8 text", given)
         except Rejected:
-            return _fault("It wrote a file under the name of another's artifact", given)
+            return _flaw("It wrote a file under the name of another's artifact", given)
     for name, text in texts.items():
         artifacts.write(task, name, text, append=False, built_on=built_on, now=now, writer=writer)
         checks.examine(task, name, text)
     return None
 
 
-def _fault(pattern: str, name: str) -> Fault:
-    return Fault(Verdict.FILES, pattern, f"{pattern}: {name!r}")
+def _flaw(pattern: str, name: str) -> Flaw:
+    return Flaw(Verdict.FILES, pattern, f"{pattern}: {name!r}")

@@ -81,7 +81,7 @@ def _note_lookup(row: TaskProblem, found: Found, skill: Skill | None, claim: Cla
 
 
 @transaction.atomic
-def _begin(problem: Problem, rejected: Candidate | None, claim: Claim) -> calling.Begun | None:
+def _begin(problem: Problem, rejected: Candidate | None, claim: Claim) -> calling.BegunCall | None:
     task, now = claim.lock(), clock.now()
     plan = task.plan
     if task.finished:
@@ -110,7 +110,7 @@ def _begin(problem: Problem, rejected: Candidate | None, claim: Claim) -> callin
     return replace(begun, store=partial(_store, problem, cache.try_after(rejected)), is_retry=rejected is not None)
 
 
-def _store(problem: Problem, number: int, task: Task, plan: Plan, begun: calling.Begun, reply: Reply) -> None:
+def _store(problem: Problem, number: int, task: Task, plan: Plan, begun: calling.BegunCall, reply: Reply) -> None:
     plan.programs, plan.failures = plan.programs + 1, 0
     plan.rescue_turns += bool(begun.call.rescue_id)
     cache.propose(problem, reply, cache.Asker(task), model=begun.prompt.version.endpoint.name, number=number)

@@ -28,7 +28,7 @@ from recovery.skills.sandbox.running import Ending, Run
 from recovery.skills.tasks import files, inputs, obtaining
 from recovery.skills.tasks.inputs import RealInput
 from recovery.skills.tasks.obtaining import Stuck
-from recovery.skills.validator import Fault
+from recovery.skills.validator import Flaw
 
 
 def has_programs(task: Task) -> bool:
@@ -80,28 +80,28 @@ def _run_skill(task: Task, row: TaskProblem, given: RealInput, skill: Skill, cla
         task, now = claim.lock(), clock.now()
         if task.finished:
             return
-        if isinstance(written, Fault):
-            fault: Fault | None = written
+        if isinstance(written, Flaw):
+            flaw: Flaw | None = written
         else:
-            fault = files.journal(task, written, writer=row.writer, built_on=given.built_on, now=now)
-        row.skill, row.ran_on, row.ran_at, row.fault = skill, given.fingerprint, now, fault.pattern if fault else ""
+            flaw = files.keep(task, written, writer=row.writer, built_on=given.built_on, now=now)
+        row.skill, row.ran_on, row.ran_at, row.fault = skill, given.fingerprint, now, flaw.pattern if flaw else ""
         row.save(update_fields=["skill", "ran_on", "ran_at", "fault"])
-        if fault:
-            cache.note_failure_on_input(skill, task, fault)
+        if flaw:
+            cache.note_failure_on_input(skill, task, flaw)
         data = {"problem": row.problem_id, "skill": skill.id, "input": row.input, "pattern": row.fault}
-        events.record("skill.failed" if fault else "skill.ran", task, by=None, **data)
+        events.record("skill.failed" if flaw else "skill.ran", task, by=None, **data)
         review.reconsider_all(task, now)  # an action that waits may carry what has just been rewritten
         tasks.note_progress(task)
         live.announce()
 
 
-def _written_by(skill: Skill, row: TaskProblem, given: RealInput, task: Task) -> dict[str, bytes] | Fault:
+def _written_by(skill: Skill, row: TaskProblem, given: RealInput, task: Task) -> dict[str, bytes] | Flaw:
     try:
         value = exact_json.loads(given.text) if row.input.casefold().endswith(".json") else given.text
     except Invalid as error:
-        return Fault(Verdict.NOT_JSON, "Its input is not JSON", f"{row.input} {error.message}.")
+        return Flaw(Verdict.NOT_JSON, "Its input is not JSON", f"{row.input} {error.message}.")
     run = _run(skill.program, value, task)
-    if isinstance(answer := validator.answer(run), Fault):
+    if isinstance(answer := validator.answer(run), Flaw):
         return answer
     return run.files | {row.output: run.output}
 
@@ -117,8 +117,8 @@ def _run_check(task: Task, row: Check, claim: Claim) -> None:
         if task.finished or any(present[name].fingerprint != held[name].fingerprint for name in texts):
             return  # it stays due, if a source was replaced while it ran
         writer, built_on = f"a check of {row.artifact}", [*version.built_on, *((n, held[n].fingerprint) for n in texts)]
-        fault = files.journal(task, run.files, writer=writer, built_on=built_on, now=now)
-        row.problem = f"the program's files cannot be kept. {fault.pattern}" if fault else _objection(run)
+        flaw = files.keep(task, run.files, writer=writer, built_on=built_on, now=now)
+        row.problem = f"the program's files cannot be kept. {flaw.pattern}" if flaw else _objection(run)
         row.save(update_fields=["problem"])
         outcome = "check.failed" if row.problem else "check.passed"
         events.record(outcome, task, artifact=row.artifact, version=version.number)

@@ -20,8 +20,8 @@ def verdict_on(monkeypatch, expected, printed):
     line = f'{{"problem_id": "p", "statement": "s", "cases": [{{"input": 0, "expected": {expected}}}]}}'
     (problem,) = problems.read_lines(line.encode())
     stored = inputs.parse(Problem, exact_json.loads(exact_json.dumps(problem.model_dump())))
-    fault = validator.validate("", stored).fault
-    return fault and fault.verdict
+    flaw = validator.validate("", stored).flaw
+    return flaw and flaw.verdict
 
 
 @pytest.mark.parametrize(
@@ -69,21 +69,21 @@ def test_anything_but_one_json_value_is_rejected(monkeypatch, printed):
 def test_every_case_is_run_and_the_trace_shows_those_that_failed(sandbox):
     problem = inputs.parse(Problem, doubling(2, 3, 0))
     judgment = validator.validate(SQUARES, problem)
-    assert (judgment.passed, judgment.fault.pattern) == (2, "Another value, where an integer was expected")
-    assert judgment.fault.trace.startswith("Case 2\nInput: 3\nExpected: 6\nPrinted: 9\n")
+    assert (judgment.passed, judgment.flaw.pattern) == (2, "Another value, where an integer was expected")
+    assert judgment.flaw.trace.startswith("Case 2\nInput: 3\nExpected: 6\nPrinted: 9\n")
 
 
 def test_the_right_answer_does_not_excuse_a_crash_whose_pattern_quotes_no_value(sandbox):
-    fault = validator.validate(f"{DOUBLES}\n{{}}['Acme']", inputs.parse(Problem, doubling())).fault
-    assert (fault.verdict, fault.pattern) == (Verdict.CRASHED, "KeyError")
-    assert "KeyError: 'Acme'" in fault.trace
-    assert 'last):\n  File "/program.py", line 4' in fault.trace
+    flaw = validator.validate(f"{DOUBLES}\n{{}}['Acme']", inputs.parse(Problem, doubling())).flaw
+    assert (flaw.verdict, flaw.pattern) == (Verdict.CRASHED, "KeyError")
+    assert "KeyError: 'Acme'" in flaw.trace
+    assert 'last):\n  File "/program.py", line 4' in flaw.trace
 
 
 def test_the_sandbox_is_given_the_program_and_the_input_and_nothing_else(monkeypatch):
     given = []
     monkeypatch.setattr(running, "run", lambda *words: given.append(words) or Run(ending=Ending.TIME, how="ran on"))
-    assert validator.validate(READ, inputs.parse(Problem, doubling(21, 22))).fault.verdict == Verdict.TIME
+    assert validator.validate(READ, inputs.parse(Problem, doubling(21, 22))).flaw.verdict == Verdict.TIME
     assert given == [(READ, b"21\n")]
 
 
