@@ -1,6 +1,7 @@
 """The base and the field types of everything that people and agents submit."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from typing import Annotated, Any, TypeVar
 
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationError
@@ -35,6 +36,15 @@ def rejection(error: Mapping[str, Any]) -> Invalid:
     }
     message = plainer.get(error["type"]) or error["msg"].removeprefix("Value error, ").replace("Input should", "must")
     return Invalid(message, field=".".join(map(str, error["loc"])))
+
+
+@contextmanager
+def as_value_error(opening: str = "") -> Iterator[None]:
+    """For a validator that calls a parser of ours: pydantic names the field only for a `ValueError`."""
+    try:
+        yield
+    except Invalid as error:
+        raise ValueError(opening + error.message) from None
 
 
 def _storable(text: str) -> str:

@@ -10,7 +10,7 @@ from pydantic import BeforeValidator, Field
 from ledger import clock, events, money
 from ledger.accounts import require_owner
 from ledger.errors import Invalid
-from ledger.inputs import Input, Name
+from ledger.inputs import Input, Name, as_value_error
 from ledger.models import Account, Price, Subject
 from ledger.queries import compiled
 
@@ -26,17 +26,13 @@ NAMED = (Subject.MODEL, Subject.DESTINATION)
 
 
 def _rate(value: object) -> str:
-    try:
+    with as_value_error():
         return f"{money.parse_amount(value, or_zero=True):f}"
-    except Invalid as error:
-        raise ValueError(error.message) from None
 
 
 def _currency(value: object) -> str:
-    try:
+    with as_value_error():
         return money.parse_currency(value)
-    except Invalid as error:
-        raise ValueError(error.message) from None
 
 
 Rate = Annotated[str, BeforeValidator(_rate)]

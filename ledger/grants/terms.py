@@ -6,8 +6,7 @@ from typing import Annotated
 
 from pydantic import AfterValidator, BeforeValidator, Field, PlainSerializer
 
-from ledger.errors import Invalid
-from ledger.inputs import Input, Line, Name
+from ledger.inputs import Input, Line, Name, as_value_error
 from ledger.money import parse_amount, parse_currency
 
 # Nearer to the ends of the calendar, a change of time zone overflows.
@@ -15,17 +14,13 @@ _EARLIEST, _LATEST = datetime(1970, 1, 1, tzinfo=UTC), datetime(9000, 1, 1, tzin
 
 
 def _amount(value: object) -> Decimal:
-    try:
+    with as_value_error():
         return parse_amount(value)
-    except Invalid as error:
-        raise ValueError(error.message) from None
 
 
 def _currencies(limits: dict[str, Decimal]) -> dict[str, Decimal]:
-    try:
+    with as_value_error("each key "):
         named = {parse_currency(currency): amount for currency, amount in limits.items()}
-    except Invalid as error:
-        raise ValueError(f"each key {error.message}") from None
     if len(named) != len(limits):
         raise ValueError("names a currency twice")
     return named

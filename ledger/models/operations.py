@@ -149,6 +149,9 @@ class Operation(models.Model):
 BULKY = ("arguments_json", "content")
 """The columns to leave out of a query that does not send or show the message: each may be megabytes."""
 
+BULKY_OF_OPERATION = tuple(f"operation__{column}" for column in BULKY)
+"""The same, for a query of rows that refer to an operation."""
+
 
 class Ending(models.TextChoices):
     APPLIED = "applied"
@@ -159,6 +162,9 @@ class Ending(models.TextChoices):
     UNKNOWN = "unknown"  # the sender says so
     INTERRUPTED = "interrupted"  # a takeover says so, and the sender may yet answer
 
+
+NEVER_ARRIVED = (Ending.NOT_SENT, Ending.REFUSED)
+"""The endings that rule out an effect."""
 
 AGENT = 0
 """In place of a worker's identity, on an attempt that an outside agent makes with its own tool."""
@@ -207,6 +213,11 @@ class Attempt(models.Model):
         return not self.ending
 
     @property
+    def is_reported(self) -> bool:
+        """Its sender has said how it ended."""
+        return self.ending not in ("", Ending.INTERRUPTED)
+
+    @property
     def accepted(self) -> bool:
         """The destination said that it took all of it, or a part."""
         return self.ending in (Ending.APPLIED, Ending.PENDING, Ending.PARTIAL)
@@ -218,7 +229,7 @@ class Attempt(models.Model):
     @property
     def may_have_arrived(self) -> bool:
         """Its own ending does not rule out an effect, whatever was learned later."""
-        return self.ending not in (Ending.NOT_SENT, Ending.REFUSED)
+        return self.ending not in NEVER_ARRIVED
 
     @property
     def may_have_effect(self) -> bool:

@@ -62,3 +62,7 @@ class Task(models.Model):
     @property
     def finished(self) -> bool:
         return self.status not in UNFINISHED
+
+    def answers_to(self, account: Account) -> bool:
+        """Any owner, and whoever submitted it."""
+        return account.is_owner or self.submitted_by_id == account.id

@@ -13,7 +13,7 @@ from pydantic import BaseModel
 
 from ledger.grants import coverage
 from ledger.models import Change, GrantVersion, Operation, State, Task
-from ledger.models.operations import BULKY
+from ledger.models.operations import BULKY_OF_OPERATION
 from ledger.queries import compiled
 from recovery.agent import checks, models
 from recovery.agent.models import Step
@@ -186,7 +186,7 @@ def _settled(most: int | None) -> compiled[UUID, Step]:
 
 def _steps(task_id: UUID) -> QuerySet[Step]:
     steps = Step.objects.filter(task=task_id).select_related("operation__destination")
-    return steps.defer(*(f"operation__{column}" for column in BULKY))
+    return steps.defer(*BULKY_OF_OPERATION)
 
 
 def correction(row: models.Correction) -> Correction:

@@ -51,7 +51,7 @@ def finish(
 @transaction.atomic
 def stop(*, task_id: UUID, by: Account) -> None:
     task = lock_task(task_id)
-    if not by.is_owner and task.submitted_by_id != by.id:
+    if not task.answers_to(by):
         raise Forbidden("Only an owner, or the agent that submitted a task, can stop it.")
     if plans.may_go_on(task) or task.denied_operation_id:  # a stop by denial can be taken back; this one cannot
         finish(task, Status.STOPPED, clock.now(), reason=f"{by.name} stopped it.", by=by)

@@ -68,7 +68,7 @@ def _changing(task_id: UUID, by: Account) -> Iterator[tuple[Task, datetime]]:
     """The change commits together with the withdrawal of each question and decision that it outdates."""
     with transaction.atomic():
         task, now = lock_task(task_id), clock.now()
-        if not by.is_owner and task.submitted_by_id != by.id:
+        if not task.answers_to(by):
             raise Forbidden("Only an owner, or the agent that submitted a task, can change it.")
         if not plans.exists(task_id):
             raise Conflict("This task has fixed steps, and no model to tell.")

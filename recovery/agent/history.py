@@ -10,7 +10,7 @@ from django.db.models import QuerySet
 
 from ledger import clock, journal
 from ledger.models import Attempt, Evidence, Finding, Operation, Source, State
-from ledger.models.operations import BULKY
+from ledger.models.operations import BULKY_OF_OPERATION
 from ledger.queries import Among, compiled, executed
 from ledger.tasks import Claim
 from recovery import live
@@ -35,7 +35,7 @@ _ADD_STEPS = """
 
 def steps(task_id: UUID) -> QuerySet[Step]:
     rows = Step.objects.filter(task=task_id).select_related("operation", "result")
-    return rows.defer(*(f"operation__{column}" for column in BULKY))
+    return rows.defer(*BULKY_OF_OPERATION)
 
 
 @compiled

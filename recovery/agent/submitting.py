@@ -71,7 +71,7 @@ def submit(request: NewTask, *, by: Account) -> tuple[Task, bool]:
         except IntegrityError:
             if not (task := _task.first(request.key)):
                 raise
-    if task.digest != digest or not (by.is_owner or task.submitted_by_id == by.id):
+    if task.digest != digest or not task.answers_to(by):
         raise Conflict("belongs to another task", field="key")
     return task, False
 

@@ -205,7 +205,7 @@ def _record(begun: Begun, result: SendResult, claim: Claim) -> None:
     connector = begun.situation.connector
     with changing(begun.operation.id, by_task=claim.task_id) as (operation, now):
         attempt = begun.read_attempt()
-        if attempt.ending not in ("", Ending.INTERRUPTED):
+        if attempt.is_reported:
             return  # our commit went through, and only its acknowledgement was lost
         if isinstance(result, Unknown) and claim.holds(operation.task):
             interruptions.note_lost_answer(operation.task, now)

@@ -10,8 +10,8 @@ from django.db.models import QuerySet
 
 from ledger.grants import coverage
 from ledger.grants.coverage import Gap, Need
-from ledger.models import Attempt, Basis, Change, Ending, Grant, GrantVersion
-from ledger.models.operations import BULKY, ORIGINAL
+from ledger.models import Attempt, Basis, Change, Grant, GrantVersion
+from ledger.models.operations import BULKY_OF_OPERATION, NEVER_ARRIVED, ORIGINAL
 
 # What was left of a limit at the time is not on record. The totals are, and `_is_overdrawn` looks at those.
 _LIMITS = {Gap.OPERATIONS, Gap.AMOUNT}
@@ -26,7 +26,7 @@ class Examined:
 
 
 def that_may_have_arrived(attempts: QuerySet[Attempt]) -> QuerySet[Attempt]:
-    possible = attempts.exclude(ending__in=[Ending.NOT_SENT, Ending.REFUSED])
+    possible = attempts.exclude(ending__in=NEVER_ARRIVED)
     return possible.exclude(worker=ORIGINAL, cleared_by__in=Basis.values)
 
 
@@ -36,7 +36,7 @@ def examine(attempts: QuerySet[Attempt], *, most: int | None = None) -> list[Exa
     An assumed attempt gets none: what authority the original had after the backup is not on record.
     """
     rows = attempts.exclude(worker=ORIGINAL).select_related("operation__destination", "operation__task").order_by("-id")
-    found = list(rows.defer("operation__task__goal", *(f"operation__{column}" for column in BULKY))[:most])
+    found = list(rows.defer("operation__task__goal", *BULKY_OF_OPERATION)[:most])
     used = GrantVersion.objects.filter(id__in={attempt.grant_version_id for attempt in found})
     histories: dict[UUID, list[GrantVersion]] = defaultdict(list)
     for version in GrantVersion.objects.filter(grant__in=used.values("grant")).select_related("grant"):

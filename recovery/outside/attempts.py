@@ -106,7 +106,7 @@ def record_answer(answer: Answer, *, operation_id: UUID, by: Account) -> None:
         attempt, ending = _attempt(operation, answer.fence), Ending(answer.outcome)
         if attempt.ending == ending:
             return
-        if attempt.ending not in ("", Ending.INTERRUPTED):
+        if attempt.is_reported:
             raise Conflict(f"this attempt has already been reported as {attempt.ending}", field="outcome")
         if attempt.is_assumed and ending != Ending.APPLIED:  # it stands for every try since the backup, not for one
             raise Conflict("was given before Capyweb was restored from a backup, so a person decides", field="fence")

@@ -68,6 +68,11 @@ class Facts:
         return knowledge.count_effects(self.attempts)
 
     @property
+    def answer_suffices(self) -> bool:
+        """The destination said yes, no lookup could prove it wrong, and no check of the task asks for more."""
+        return self.outcome == Outcome.APPLIED and self.traits.settle is None and not self.must_confirm
+
+    @property
     def may_yet_apply(self) -> bool:
         """The destination failed in the middle of an attempt, and has set no time by which it will be done with it."""
         return any(attempt.cached for attempt in self.possible)

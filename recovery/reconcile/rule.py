@@ -113,7 +113,7 @@ def _confirm(facts: Facts) -> Move:
     if facts.proven_absent or facts.shown_different:
         *earlier, last = facts.possible
         return Contradict([*(attempt for attempt in earlier if attempt.accepted), last])
-    if facts.outcome == Outcome.APPLIED and facts.traits.settle is None and not facts.must_confirm:
+    if facts.answer_suffices:
         return Rest(open=False)
     give_up_at = facts.possible[-1].began_at + PATIENCE
     if facts.traits.has_webhooks and not facts.traits.can_look_up and facts.now < give_up_at:

@@ -34,8 +34,7 @@ def next_look_at(facts: Facts) -> datetime | None:
     age = lookup.at - news
     if facts.denied and age > _KEEP_LOOKING_AFTER_DENIAL:
         return None
-    is_done = facts.outcome == Outcome.APPLIED and facts.traits.settle is None and not facts.must_confirm
-    if is_done and age > _KEEP_CONFIRMING_FOR:
+    if facts.answer_suffices and age > _KEEP_CONFIRMING_FOR:
         return None
     periodic = lookup.at + min(max(age / 3, _SECOND), _LONGEST_BETWEEN_LOOKS)
     if facts.settled_at and lookup.began_at < facts.settled_at:

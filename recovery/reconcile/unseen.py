@@ -12,8 +12,8 @@ from django.db.models import Exists, F, OuterRef, Q, QuerySet
 
 from ledger import instance, journal
 from ledger.grants import coverage
-from ledger.models import Attempt, Ending, Operation, Outcome, State
-from ledger.models.operations import ORIGINAL
+from ledger.models import Attempt, Operation, Outcome, State
+from ledger.models.operations import NEVER_ARRIVED, ORIGINAL
 from recovery import destinations
 from recovery.questions import asking
 from recovery.reconcile import situation
@@ -60,6 +60,6 @@ def ahead_of(operation: Operation, unknown: QuerySet[Operation]) -> QuerySet[Ope
     other, a step could wait for a later one, which waits for its turn.
     """
     possible = Attempt.objects.filter(operation=OuterRef("id"), cleared_by="")
-    possible = possible.exclude(ending__in=[Ending.NOT_SENT, Ending.REFUSED])
+    possible = possible.exclude(ending__in=NEVER_ARRIVED)
     in_an_earlier_backup = Q(began_at__gte=F("operation__created_at"), began_at__lt=operation.created_at)
     return unknown.filter(Exists(possible.filter(~Q(worker=ORIGINAL) | in_an_earlier_backup)))

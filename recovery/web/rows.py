@@ -8,7 +8,7 @@ from django.db.models import QuerySet
 
 from ledger.grants.coverage import Gap
 from ledger.models import Account, State, Task
-from ledger.models.operations import BULKY
+from ledger.models.operations import BULKY_OF_OPERATION
 from recovery import reading
 from recovery.questions.models import Question
 from recovery.web import authority, words
@@ -49,7 +49,7 @@ def of_tasks(tasks: Sequence[Task], viewer: Account, now: datetime) -> list[Row]
 def detailed(questions: QuerySet[Question]) -> QuerySet[Question]:
     """Oldest first, with all that `of_questions` reads."""
     related = questions.select_related("operation__destination", "task__grant__holder", "reminder")
-    return related.defer(*(f"operation__{column}" for column in BULKY)).order_by("asked_at")
+    return related.defer(*BULKY_OF_OPERATION).order_by("asked_at")
 
 
 def of_questions(questions: Sequence[Question], viewer: Account, now: datetime) -> list[Row]:

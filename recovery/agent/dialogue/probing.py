@@ -2,7 +2,7 @@
 
 from ledger import clock, costs
 from ledger.models import CostKind
-from recovery.agent.dialogue import billing, endpoints
+from recovery.agent.dialogue import billing, calling, endpoints
 from recovery.agent.dialogue.models import EndpointVersion
 from recovery.agent.dialogue.replies import Failure, Usage
 from recovery.connectors.results import Probe
@@ -14,12 +14,10 @@ _PING = {"name": "ping", "description": "Says hello.", "parameters": {"type": "o
 
 def probe(version: EndpointVersion) -> Probe:
     """Call it outside any transaction."""
-    from recovery.agent.dialogue import client  # slow to import, and seldom needed by the pages
-
     settings = endpoints.settings_of(version)
     messages = [{"role": "user", "content": "Call the tool named ping."}]
-    reply = client.complete(
-        endpoints.access_to(version),
+    reply = calling.exchange(
+        version,
         settings.request(messages, [{"type": "function", "function": _PING}]),
         seconds=min(settings.timeout_seconds, _SECONDS),
         most_tokens=_MOST_TOKENS,

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
-from datetime import datetime, time, timedelta
+from datetime import date, datetime, time, timedelta
 from typing import Any
 from uuid import UUID
 
@@ -14,8 +14,11 @@ from ledger.models import Attempt, Destination, Evidence, Operation, Outcome, St
 from ledger.models import Finding as Learned
 from ledger.money import Money
 from recovery.connectors.base import Connector
+from recovery.reconcile.books.batches import batches
 from recovery.reconcile.books.sides import Belief, Entry, Record, Scope
 
+_IDS_AT_ONCE = 5000
+_BODIES_AT_ONCE = 1000
 _BELIEFS = {
     Outcome.APPLIED: Belief.HAPPENED,
     Outcome.PENDING: Belief.PENDING,
@@ -47,8 +50,7 @@ def load(destination: Destination, records: Sequence[Record], scope: Scope, *, a
         tried=Count("attempts"),
         reversed_at=Subquery(reversals.filter(operation=OuterRef("id")).values("at")[:1]),
     )
-    ids = sorted(wanted)
-    found = [row for at in range(0, len(ids), 5000) for row in rows.filter(id__in=ids[at : at + 5000]).order_by("id")]
+    found = [row for ids in batches(sorted(wanted), _IDS_AT_ONCE) for row in rows.filter(id__in=ids).order_by("id")]
     return [_entry(row, scope, account) for row in found if row["amount"] or not scope.is_statement]
 
 
@@ -58,8 +60,8 @@ def with_aliases(ours: Sequence[Entry], connector: Connector) -> list[Entry]:
     latest = own.order_by("operation_id", "-id").distinct("operation_id").values_list("operation_id", "body")
     aliases = {
         str(key): connector.alias(bytes(body))
-        for at in range(0, len(ours), 1000)
-        for key, body in latest.filter(operation__in=[entry.id for entry in ours[at : at + 1000]])
+        for batch in batches(ours, _BODIES_AT_ONCE)
+        for key, body in latest.filter(operation__in=[entry.id for entry in batch])
     }
     return [replace(entry, alias=aliases.get(entry.id, "")) for entry in ours]
 
@@ -68,7 +70,7 @@ def of_other_destinations(destination: Destination, records: Iterable[Record]) -
     """The operations that records name, and that went to the same account under another destination's name."""
     ids = [each for record in records if (each := as_id(record.operation_id))]
     others = Operation.objects.exclude(destination=destination).values_list("id", flat=True)
-    return {str(each) for at in range(0, len(ids), 5000) for each in others.filter(id__in=ids[at : at + 5000])}
+    return {str(each) for batch in batches(ids, _IDS_AT_ONCE) for each in others.filter(id__in=batch)}
 
 
 def as_id(text: str) -> UUID | None:
@@ -78,11 +80,14 @@ def as_id(text: str) -> UUID | None:
         return None
 
 
+def midnight(day: date) -> datetime:
+    return datetime.combine(day, time(), timezone.get_default_timezone())
+
+
 def _entry(row: Any, scope: Scope, account: str) -> Entry:
     def placed(moment: datetime) -> datetime:
         """A statement knows only days."""
-        zone = timezone.get_default_timezone()
-        return datetime.combine(moment.astimezone(zone).date(), time(), zone) if scope.is_statement else moment
+        return midnight(timezone.localdate(moment, timezone.get_default_timezone())) if scope.is_statement else moment
 
     return Entry(
         id=str(row["id"]),

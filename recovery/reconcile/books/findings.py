@@ -15,6 +15,7 @@ from ledger.errors import Conflict, Forbidden
 from ledger.inputs import NOT_BLANK, STORABLE, Input
 from ledger.models import Account, Destination, Role
 from recovery import live
+from recovery.reconcile.books.batches import batches
 from recovery.reconcile.books.models import Finding, Kind, Origin, Schedule, Standing
 
 MAX_REASON = 2000
@@ -84,8 +85,8 @@ def renew(
         unique_fields=["id"],
         update_fields=["facts", "standing", "opened_at", "gone_at", *_DESCRIBING],
     )
-    for at in range(0, len(gone), _BATCH):
-        stored.filter(id__in=gone[at : at + _BATCH]).update(standing=Standing.GONE, gone_at=now)
+    for ids in batches(gone, _BATCH):
+        stored.filter(id__in=ids).update(standing=Standing.GONE, gone_at=now)
     return Changes(opened + len(fresh), len(gone))
 
 
@@ -108,8 +109,7 @@ def explain_all(explanation: Explanation, *, findings: QuerySet[Finding], by: Ac
     locked = findings.filter(standing=Standing.OPEN).select_for_update(of=["self"]).order_by("id")
     names = ("id", "destination__name", "origin", "kind", "operation", "reference", "amount", "currency")
     rows = list(locked.values_list(*names))
-    for at in range(0, len(rows), _BATCH):
-        batch = rows[at : at + _BATCH]
+    for batch in batches(rows, _BATCH):
         Finding.objects.filter(id__in=[row[0] for row in batch]).update(
             standing=Standing.EXPLAINED, explained_by=by, explained_at=now, explained_facts=F("facts"), reason=reason
         )

@@ -12,7 +12,6 @@ from recovery.reconcile.books import claims, entries
 from recovery.reconcile.books.models import Comparison, Listed, Schedule, Stage
 from recovery.reconcile.books.schedules import CLOCKS_DIFFER
 from recovery.reconcile.books.sides import Record, Scope
-from recovery.reconcile.books.statements import midnight
 
 MAX_EFFECTS = 100_000
 STEP_SECONDS = 20.0  # as long as a lookup may hold a recovery worker
@@ -27,7 +26,7 @@ def begin(comparison: Comparison, version: DestinationVersion) -> None:
     """Also after the destination's settings have changed, since half a list from each would be neither's."""
     with claims.finishing(comparison) as now:
         comparison.listed.all().delete()
-        since = midnight(Schedule.objects.get(destination=comparison.destination).start)
+        since = entries.midnight(Schedule.objects.get(destination=comparison.destination).start)
         comparison.since = comparison.listed_until = since
         comparison.until = now.replace(microsecond=0) + _SECOND
         comparison.stride = max(comparison.until - since, _SECOND)

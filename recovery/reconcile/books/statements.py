@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from datetime import date, datetime, time, timedelta
+from datetime import date, timedelta
 from typing import Annotated, Literal
 from uuid import UUID
 
@@ -101,8 +101,8 @@ def prepare(statement: Statement) -> Prepared:
     reading = reader.read(bytes(statement.content), terms.choices)
     first, last = _period(terms, reading)
     scope = Scope(
-        since=midnight(first),
-        until=midnight(last),  # the last day may not have been over
+        since=entries.midnight(first),
+        until=entries.midnight(last),  # the last day may not have been over
         early=_DAY,  # its days may be those of another time zone
         late=terms.days * _DAY,
         is_statement=True,
@@ -136,10 +136,6 @@ def rows(statement: Statement, prepared: Prepared, matches: Sequence[Match]) -> 
     return every
 
 
-def midnight(day: date) -> datetime:
-    return datetime.combine(day, time(), timezone.get_default_timezone())
-
-
 def _period(terms: Terms, reading: Reading) -> tuple[date, date]:
     """Raises `Invalid` unless the statement is ready to be compared."""
     for name, doubt in reading.doubts.items():
@@ -164,7 +160,7 @@ def _record(row: Row, seen: Counter[str]) -> Record:
         key=f"{digest}/{seen[digest]}",
         reference=row.reference,
         operation_id=str(named or ""),
-        at=midnight(row.day),
+        at=entries.midnight(row.day),
         money=row.money,
         incoming=row.incoming,
         status=row.status,

@@ -11,7 +11,7 @@ from django.shortcuts import redirect
 from ledger import inputs
 from ledger.errors import Rejected
 from ledger.models import Destination
-from ledger.models.operations import BULKY
+from ledger.models.operations import BULKY_OF_OPERATION
 from recovery import reading
 from recovery.reconcile.books import findings as service
 from recovery.reconcile.books.models import Finding, Kind, Standing
@@ -37,7 +37,7 @@ def findings(request: Request) -> HttpResponse:
     with reading.snapshot():
         chosen = matching.filter(standing=standing)
         shown = chosen.select_related("destination", "operation", "explained_by").order_by("-at", "-id")
-        shown = shown.defer(*(f"operation__{column}" for column in BULKY))
+        shown = shown.defer(*BULKY_OF_OPERATION)
         counts = dict(matching.values_list("standing").annotate(Count("id")))
         context = {
             "asked": asked,

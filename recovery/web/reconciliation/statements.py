@@ -15,7 +15,7 @@ from django.urls import reverse
 from ledger import exact_json
 from ledger.errors import Rejected
 from ledger.models import Destination, Operation
-from ledger.models.operations import BULKY
+from ledger.models.operations import BULKY, BULKY_OF_OPERATION
 from ledger.money import Money
 from recovery import reading as database
 from recovery.reconcile.books import statements
@@ -104,7 +104,7 @@ def result(request: Request, statement_id: UUID) -> HttpResponse:
         if statement.terms is None:
             return redirect("statement-columns", statement.id)
         counts = dict(statement.rows.order_by().values_list("result").annotate(Count("id")))
-        rows = statement.rows.select_related("operation").defer(*(f"operation__{column}" for column in BULKY))
+        rows = statement.rows.select_related("operation").defer(*BULKY_OF_OPERATION)
         paging = Paginator(rows.filter(result=asked) if asked else rows, PAGE_SIZE).get_page(request.GET.get("page"))
         comparison = statement.comparisons.latest("id")
         unchecked = Operation.objects.filter(id__in=comparison.counts.get("some_undecided", []))

@@ -32,6 +32,10 @@ def header(sheet: Sheet) -> Line | None:
     return sheet.lines[0]
 
 
+def has_payments(sheet: Sheet) -> bool:
+    return any(map(is_like_a_payment, sheet.lines[:_SEARCHED]))
+
+
 def is_like_a_payment(line: Line) -> bool:
     days = [cell for cell in line.cells if dates.readings(cell)]
     return bool(days) and any(amounts.readings(cell) for cell in line.cells if cell is not days[0])

@@ -98,7 +98,7 @@ def read(content: bytes, choices: Choices) -> Reading:
 def _sheet(book: Sequence[Sheet], choices: Choices, reading: Reading) -> Sheet:
     if chosen := [sheet for sheet in book if sheet.name == choices.sheet]:
         return chosen[0]
-    tables = [sheet for sheet in book if any(map(layout.is_like_a_payment, sheet.lines[:200]))] or book
+    tables = [sheet for sheet in book if layout.has_payments(sheet)] or book
     if len(tables) > 1:
         names = ", ".join(f'"{sheet.name}"' for sheet in tables)
         reading.doubts["sheet"] = f"Several sheets could be the statement: {names}. Choose one."
