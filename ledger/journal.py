@@ -434,7 +434,7 @@ def _settle(operation: Operation, event: str, *, by: Account | None = None, **da
     shown = _shown(attempts, evidence)
     if shown["effects"] != operation.effects:
         reserve(operation.task.grant, operation, shown["effects"])
-    newly_reversed = shown["outcome"] == Outcome.REVERSED != operation.outcome
+    newly_reversed = shown["outcome"] == Outcome.REVERSED and operation.outcome != Outcome.REVERSED
     update(operation, reference=knowledge.reference(evidence), **shown)
     events.record(event, operation, by=by, **data, **shown)
     if newly_reversed:

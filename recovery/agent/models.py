@@ -102,11 +102,14 @@ class Fault(models.TextChoices):
 
 
 class Interruption(models.Model):
-    """A task lost its worker or failed, or would have failed but for a recovery step or a rescue. Never changes."""
+    """A task lost its worker, or failed, or would have failed but for a recovery step or a rescue. Never changes.
+
+    A lost answer makes one too, if the task has none yet.
+    """
 
     task = models.ForeignKey(Task, models.PROTECT, related_name="interruptions")
     at = models.DateTimeField()
-    fault = models.TextField(choices=Fault, blank=True, db_default="")  # blank in the oldest rows
+    fault = models.TextField(choices=Fault, blank=True, db_default="")
     cause = models.TextField()
     checkpoint = models.TextField()  # as JSON, from just before
 

@@ -1,3 +1,5 @@
+"""What Begin hands to Send and Record, by the full review or by the shortcut."""
+
 from dataclasses import dataclass
 
 from ledger.models import Attempt, Operation

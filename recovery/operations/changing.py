@@ -1,3 +1,5 @@
+"""How to change an operation so that whoever waits for it is woken."""
+
 from collections.abc import Iterator
 from contextlib import contextmanager
 from datetime import datetime

@@ -63,7 +63,7 @@ def correct(*, question_id: UUID, seconds: int, by: Account) -> None:
 def spent_on(decisions: QuerySet[Decision]) -> TimeSpent:
     """The rate is today's, since it is an assumption and nothing was paid."""
     taken = Coalesce("corrected_seconds", "measured_seconds")
-    seconds, made, measured = decisions.aggregate(a=Sum(taken), b=Count("id"), c=Count(taken)).values()
+    seconds, made, measured = decisions.aggregate(seconds=Sum(taken), made=Count("id"), measured=Count(taken)).values()
     assumed = None
     if measured and (price := prices.in_force(Subject.FOUNDER)):
         amount = (Decimal(price.rates["per_hour"]) * seconds / 3600).quantize(Decimal("0.01"), context=EXACT)

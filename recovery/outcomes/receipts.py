@@ -34,7 +34,8 @@ _ARTIFACTS_COMPARED = 20
 
 
 def build(task: Task, viewer: Account) -> shapes.Receipt:
-    present, first, breaks = checkpoint.build(task, clock.now()), task.interruptions.first(), recoveries.of_task(task)
+    present = checkpoint.build(task, clock.now())
+    first, breaks = task.interruptions.first(), recoveries.of_task(task)
     before = Checkpoint.model_validate_json(first.checkpoint) if first else None
     result = recoveries.results([task.id])[task.id] if breaks else None
     rescues, fixes = list(_rescues(task, viewer)), task.rescues.filter(contribution=Contribution.FIXED)
@@ -70,11 +71,7 @@ def build(task: Task, viewer: Account) -> shapes.Receipt:
 def _faults(task: Task, breaks: list[Break]) -> list[shapes.FaultOut]:
     causes = dict(task.interruptions.exclude(fault=Fault.NO_ANSWER).values_list("at", "cause"))
     return [
-        shapes.FaultOut(
-            at=each.at,
-            fault=Fault(each.fault) if each.fault else None,
-            cause=causes.get(each.at) or f"{Fault.NO_ANSWER.label}.",
-        )
+        shapes.FaultOut(at=each.at, fault=Fault(each.fault), cause=causes.get(each.at) or f"{Fault.NO_ANSWER.label}.")
         for each in breaks
     ]
 
@@ -82,10 +79,8 @@ def _faults(task: Task, breaks: list[Break]) -> list[shapes.FaultOut]:
 def _repairs(task: Task, *, since: datetime) -> Iterator[shapes.RepairOut]:
     """A lookup is a repair only where it ended a doubt. Every other action is confirmed by one too."""
     in_doubt = set()
-    telling = Q(name__in=[*_MOVES, "recovery.step", "attempt.began", "operation.cleared"]) | Q(
-        name__startswith="evidence."
-    )
-    for event in task.events.filter(telling):
+    names = [*_MOVES, "recovery.step", "attempt.began", "operation.cleared"]
+    for event in task.events.filter(Q(name__in=names) | Q(name__startswith="evidence.")):
         move, data = _MOVES.get(event.name), event.data
         if event.name == "recovery.step":
             move = Move(data["remedy"])

@@ -33,6 +33,8 @@ class Result(models.TextChoices):
 
 @dataclass(frozen=True, order=True)
 class Break:
+    """What the figures count as an interruption: an `Interruption`, or any lost answer."""
+
     at: datetime
     task_id: UUID
     fault: str

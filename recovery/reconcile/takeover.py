@@ -1,4 +1,7 @@
-"""Taking a task from a worker that is dead, frozen or cut off. Nothing else declares an attempt interrupted."""
+"""Taking a task from a worker that is dead, frozen or cut off. Nothing else declares a worker's attempt interrupted.
+
+An outside agent's attempt is given up by `outside.attempts.take_over`.
+"""
 
 from datetime import datetime
 from uuid import UUID

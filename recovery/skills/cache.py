@@ -26,7 +26,7 @@ from recovery.skills.validator import Flaw, Judgment
 
 MOST_TRIES = 3
 _MOST_STORED_TRIED = 10
-_NOBODY = 0
+_NOBODY = 0  # no account has this id, and a compiled query cannot take None
 
 
 @dataclass(frozen=True)

@@ -1,3 +1,5 @@
+"""Whether each part of the instance is alive, and how much work waits."""
+
 from collections.abc import Iterable
 from dataclasses import dataclass
 from datetime import datetime

@@ -80,6 +80,7 @@ def ping() -> None:
 
 @shared_task(name="seal", queue=Job.RECOVERY.value)
 def seal() -> None:
+    """The task list's listings follow the chain, so they are brought up to date straight after it."""
     with _job():
         sealer.run()
         following.run()

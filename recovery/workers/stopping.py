@@ -10,7 +10,7 @@ from ledger.tasks import Superseded
 # Memory that the pool's processes share with their parent, which is the one that gets the signal. A lock in it could
 # be left held by a process that is killed, so it is one byte and nothing more.
 _whole_worker: mmap.mmap | bytearray = bytearray(1)
-_this_process: list[int] = []
+_this_process: list[int] = []  # the signals that were sent to this process itself, and are being held back
 
 
 class Stopping(Superseded):

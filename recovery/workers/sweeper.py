@@ -44,7 +44,7 @@ def run(stop: threading.Event) -> None:
             sweep()
             if sweeps % _SWEEPS_BETWEEN_REPORTS == 0:
                 Worker.objects.filter(id=heartbeat.identity()).update(swept_at=Now())
-            if sweeps % _SWEEPS_BETWEEN_SEALS == 0 and _has_events_to_file() and _room(Job.RECOVERY) // 2:
+            if sweeps % _SWEEPS_BETWEEN_SEALS == 0 and _has_events_to_file() and _spare_room():
                 jobs.seal.delay()
             if sweeps % _SWEEPS_BETWEEN_TIDYING == 0:
                 presence.forget_the_dead()
@@ -67,15 +67,15 @@ def sweep() -> None:
     now = clock.now()
     for task_id in takeover.orphans(now)[: _room(Job.RECOVERY)]:
         jobs.take_over.delay(str(task_id))
-    for operation_id in attempts.lapsed(now)[: _room(Job.RECOVERY) // 2]:
+    for operation_id in attempts.lapsed(now)[: _spare_room()]:
         jobs.take_over_lease.delay(str(operation_id))
-    for channel_id in delivering.due_channels(now)[: _room(Job.RECOVERY) // 2]:
+    for channel_id in delivering.due_channels(now)[: _spare_room()]:
         jobs.notify.delay(str(channel_id))
-    for _ in due_pings(now)[: _room(Job.RECOVERY) // 2]:
+    for _ in due_pings(now)[: _spare_room()]:
         jobs.ping.delay()
-    for operation_id in due_operations(now)[: _room(Job.RECOVERY) // 2]:  # the other half stays free for takeovers
+    for operation_id in due_operations(now)[: _spare_room()]:
         jobs.reconcile.delay(str(operation_id))
-    for comparison_id in claims.due(now)[: _room(Job.RECOVERY) // 2]:
+    for comparison_id in claims.due(now)[: _spare_room()]:
         jobs.compare.delay(comparison_id)
     for task_id in woken_tasks(now)[: _room(Job.AGENT)]:
         jobs.run.delay(str(task_id))
@@ -96,6 +96,11 @@ def woken_tasks(now: datetime) -> QuerySet[Wakeup, UUID]:
 
 def _has_events_to_file() -> bool:
     return sealer.has_work() or following.has_work()
+
+
+def _spare_room() -> int:
+    """Half of the room in the recovery queue. The other half stays free for taking tasks over."""
+    return _room(Job.RECOVERY) // 2
 
 
 def _room(queue: Job) -> int:

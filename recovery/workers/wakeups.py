@@ -1,3 +1,5 @@
+"""Having the agent loop look at a task, now or later. The sweeper publishes what is due."""
+
 from collections.abc import Iterable
 from datetime import datetime
 from uuid import UUID

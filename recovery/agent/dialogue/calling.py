@@ -60,11 +60,8 @@ def begin(plan: Plan, prompt: Prompt, now: datetime) -> BegunCall:
     )
     queries.insert(call)
     plans.spend(plan, call, tokens=prompt.tokens)
-    plan.window_start, plan.retry_at, plan.faltered = (
-        prompt.window_start,
-        None,
-        plan.faltered or prompt.note.failed_checks,
-    )
+    plan.window_start, plan.retry_at = prompt.window_start, None
+    plan.faltered = plan.faltered or prompt.note.failed_checks
     queries.save(plan, "tokens", "rescue_tokens", "window_start", "retry_at", "faltered")
     left, settings = plans.left(plan, for_rescuer=bool(call.rescue_id)), endpoints.settings_of(prompt.version)
     seconds = min(settings.timeout_seconds, left.seconds)

@@ -4,7 +4,7 @@ import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from enum import StrEnum
+from enum import IntEnum, StrEnum, auto
 
 from ledger.money import Money
 from recovery.reconcile.books import pairing
@@ -17,6 +17,16 @@ class By(StrEnum):
     ID = "id"
     REFERENCE = "reference"
     AMOUNT = "amount"  # and date, which is no proof
+
+
+class _Rank(IntEnum):
+    """Which operation gets a row that several could have. The surer it is to be there, the lower its rank."""
+
+    CERTAIN = auto()
+    NEAR_AN_EDGE = auto()
+    PENDING_OR_REVERSED = auto()
+    DOUBTED = auto()
+    DUPLICATE = auto()
 
 
 @dataclass(frozen=True, slots=True)
@@ -104,18 +114,19 @@ def _by_amount(entries: Sequence[Entry], free: Sequence[Record], named: Sequence
 
 
 def _places(entry: Entry, scope: Scope) -> Iterator[tuple[bool, pairing.Span]]:
-    """Where rows of it may stand, and which way their money goes. The surer a row is, the lower its rank."""
+    """Where rows of it may stand, and which way their money goes."""
     start, end = entry.first - scope.early, entry.last + scope.late
     if entry.belief == Belief.NEVER:
         return
     if entry.belief == Belief.HAPPENED:
-        yield entry.incoming, pairing.Span(start, end, 0 if scope.covers(entry.first, entry.last) else 1)
+        rank = _Rank.CERTAIN if scope.covers(entry.first, entry.last) else _Rank.NEAR_AN_EDGE
     else:
-        yield entry.incoming, pairing.Span(start, end, 3 if entry.belief == Belief.DOUBTED else 2)
+        rank = _Rank.DOUBTED if entry.belief == Belief.DOUBTED else _Rank.PENDING_OR_REVERSED
+    yield entry.incoming, pairing.Span(start, end, rank)
     if entry.reversed_at:
-        yield not entry.incoming, pairing.Span(start, entry.reversed_at + scope.late, 2)
+        yield not entry.incoming, pairing.Span(start, entry.reversed_at + scope.late, _Rank.PENDING_OR_REVERSED)
     for _ in range(entry.effects - 1):
-        yield entry.incoming, pairing.Span(start, end, 4)
+        yield entry.incoming, pairing.Span(start, end, _Rank.DUPLICATE)
 
 
 def _kind(reference: str) -> str:

@@ -99,11 +99,11 @@ def _compare(
             comparison.stage, comparison.due_at, comparison.tries = Stage.CONCLUDING, now + _FOR_LOOKUPS, 0
         return
 
-    examined = {entry.id for entry in ours} - result.undecided | {record.key for record in records}
+    examined = ({entry.id for entry in ours} - result.undecided) | {record.key for record in records}
     judged = partial(_is_judged, statement=statement, scope=scope, examined=examined)
     matched = {each.entry.id for each in result.matches}
     expected = {entry.id for entry in ours if entry.belief == Belief.HAPPENED and entry.last >= scope.since}
-    unchecked = expected & result.undecided - matched
+    unchecked = (expected & result.undecided) - matched
     rows = statements.rows(statement, prepared, result.matches) if statement and prepared else []
     with claims.finishing(comparison) as now:
         changes = findings.renew(destination, origin, found, judged, now)
