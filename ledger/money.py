@@ -23,9 +23,6 @@ class Money:
     def __str__(self) -> str:
         return f"{self.amount:,f} {self.currency}"
 
-    def __mul__(self, times: int) -> "Money":
-        return Money(self.amount * times, self.currency)
-
 
 def parse_amount(value: object, *, or_zero: bool = False) -> Decimal:
     """Takes a JSON string or number. Raises `Invalid` for anything that two systems might read differently."""
