@@ -88,7 +88,7 @@ def _begin_turn(claim: Claim) -> calling.BegunCall | None:
         wake_at(task.id, until)
         return None
     if plan.rescue and plan.rescue.report:
-        if not task.operations.filter(open=True).exists():  # what its actions achieve is a part of its contribution
+        if not _has_open_action(task):  # what its actions achieve is a part of its contribution
             rescues.end(task, plan, now)
         return None
     if plan.doubt and not note.text:
@@ -121,7 +121,7 @@ def _begin_call(task: Task, plan: Plan, picture: premises.Picture, note: notes.N
 
 def _conclude(task: Task, plan: Plan, last: Turn, now: datetime) -> notes.Note | None:
     """The model says that it is done. Returns what to tell it, if it is not and may try again."""
-    if task.operations.filter(open=True).exists():
+    if _has_open_action(task):
         return None
     failing = checks.failing(task)
     if not failing:
@@ -142,7 +142,7 @@ def _remind_rescuer(task: Task, last: Turn) -> notes.Note | None:
     """A rescuer's word does not even ask for the checks: only the routine model ends the work."""
     if last.after_failed_checks:
         _fail(task, Layer.MODEL, "The rescuer ended its work without a report.")
-    elif not task.operations.filter(open=True).exists():
+    elif not _has_open_action(task):
         return notes.Note("Call hand_back, with your diagnosis, your fix and your evidence.", failed_checks=True)
     return None
 
@@ -151,7 +151,7 @@ def _stop_at_limit(task: Task, plan: Plan, reason: str, picture: premises.Pictur
     """A model that had said it was done needs no further turn just to hear that its actions went through."""
     last = task.turns.last()
     was_done = last and last.ends_work and last.known.corrections == picture.corrections
-    if plan.rescue_id or not task.has_checks or task.operations.filter(open=True).exists() or checks.failing(task):
+    if plan.rescue_id or not task.has_checks or _has_open_action(task) or checks.failing(task):
         _fail(task, Layer.MODEL, reason, Fault.LIMIT)
     elif was_done and plan.turns > plan.repaired_after:
         control.finish(task, Status.COMPLETED, picture.at)
@@ -161,11 +161,15 @@ def _stop_at_limit(task: Task, plan: Plan, reason: str, picture: premises.Pictur
 
 def _fail(task: Task, layer: Layer, reason: str, fault: Fault | None = None, *, may_escalate: bool = True) -> None:
     """Not while an action is open: that would withdraw its question, or an approval. Its settling wakes the task."""
-    if task.finished or task.operations.filter(open=True).exists():
+    if task.finished or _has_open_action(task):
         return
     fault, now = fault or Fault(layer), clock.now()
     if not ((may_escalate or task.plan.rescue_id) and ladder.climb(task, fault, reason, now)):
         control.finish(task, Status.FAILED, now, reason=reason, layer=layer, fault=fault)
+
+
+def _has_open_action(task: Task) -> bool:
+    return task.operations.filter(open=True).exists()
 
 
 def _has_its_sources(task: Task, now: datetime) -> bool:
