@@ -3,7 +3,7 @@ PORT ?= 8000
 
 .PHONY: install demo test drill soak lint real-model real-model-solve
 .PHONY: bench-journal bench-turns bench-export bench-comparison bench-skills bench-validator
-.PHONY: bench-idle bench-scale bench-recovery
+.PHONY: bench bench-idle bench-scale bench-recovery
 
 install: .venv/installed
 
@@ -13,6 +13,10 @@ demo: install
 # Bytecode is kept whatever the environment says, or each of many processes would compile what has been edited.
 test: install
 	PYTHONDONTWRITEBYTECODE= .venv/bin/pytest --numprocesses 3 --dist loadfile --no-loadscope-reorder
+
+# One at a time, since each needs the machine to itself. A bound that fails does not stop the rest.
+bench:
+	@$(MAKE) --no-print-directory --jobs=1 --keep-going bench-journal bench-recovery bench-idle bench-scale
 
 bench-idle: install
 	.venv/bin/pytest --quiet --capture=no --timeout 0 tests/bench/idle.py
