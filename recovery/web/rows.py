@@ -7,7 +7,7 @@ from datetime import datetime
 from django.db.models import QuerySet
 
 from ledger.grants.coverage import Gap
-from ledger.models import Account, State, Task
+from ledger.models import Account, Operation, Outcome, State, Task
 from ledger.models.operations import BULKY_OF_OPERATION
 from recovery import reading
 from recovery.questions.models import Question
@@ -20,6 +20,7 @@ class Row:
     state: State
     running: bool = False
     verified: bool = False
+    is_reversed: bool = False
     possible_duplicate: bool
     authority: authority.Authority
     money: str
@@ -37,6 +38,7 @@ def of_tasks(tasks: Sequence[Task], viewer: Account, now: datetime) -> list[Row]
             state=reading.least_certain(by_task[task.id]),
             running=reading.is_only_running(by_task[task.id], running),
             verified=reading.is_verified(task, by_task[task.id]),
+            is_reversed=shows_reversed(by_task[task.id]),
             possible_duplicate=any(each.possible_duplicate for each in by_task[task.id]),
             authority=authority.describe(task.grant, viewer, now),
             money=words.total(by_task[task.id]),
@@ -44,6 +46,12 @@ def of_tasks(tasks: Sequence[Task], viewer: Account, now: datetime) -> list[Row]
         )
         for task in tasks
     ]
+
+
+def shows_reversed(operations: Sequence[Operation]) -> bool:
+    """A reversal is confirmed too, and a task that has one must not look as if all had gone well."""
+    has_reversal = any(each.outcome == Outcome.REVERSED for each in operations)
+    return has_reversal and reading.least_certain(operations) == State.CONFIRMED
 
 
 def detailed(questions: QuerySet[Question]) -> QuerySet[Question]:

@@ -15,7 +15,7 @@ from recovery.agent.workspace import staleness
 from recovery.agent.workspace.models import ArtifactVersion
 from recovery.questions.models import Decision, Kind, Question
 from recovery.reconcile import situation
-from recovery.web import actions, authority, choices, timeline
+from recovery.web import actions, authority, choices, rows, timeline
 from recovery.web.access import Request, page
 from recovery.web.rendering import live_page
 
@@ -47,6 +47,7 @@ def task(request: Request, task_id: UUID) -> HttpResponse:
             "state": reading.least_certain(operations) if operations else None,
             "first_question": min(questions.values(), key=lambda each: each.asked_at, default=None),
             "running": reading.is_only_running(operations, running),
+            "shows_reversed": rows.shows_reversed(operations),
             "verified": reading.is_verified(found, operations),
             "authority": authority.describe(found.grant, request.user, clock.now()),
             "steps": [
@@ -101,8 +102,8 @@ def _retries(operations: list[Operation]) -> dict[UUID, str]:
 
 
 def _bodies(evidence_ids: list[int | None]) -> dict[int | None, str]:
-    rows = Evidence.objects.filter(id__in=list(filter(None, evidence_ids)))
-    starts = rows.values_list("id", Substr("body", 1, _BODY_BYTES_SHOWN), Length("body"))
+    found = Evidence.objects.filter(id__in=list(filter(None, evidence_ids)))
+    starts = found.values_list("id", Substr("body", 1, _BODY_BYTES_SHOWN), Length("body"))
     return {
         key: bytes(start).decode(errors="replace") + ("…" if size > _BODY_BYTES_SHOWN else "")
         for key, start, size in starts

@@ -144,6 +144,22 @@ def test_a_duplicate_is_shown_until_an_owner_has_seen_it(world, shop):
     assert {event.name for event in Event.objects.exclude(task=None)} <= told
 
 
+def test_a_completed_task_whose_effect_was_reversed_does_not_look_well(world, shop, owner):
+    world.destination(shop.config(lookup={"reversed": {"status": "void"}, "reversible_seconds": 86400}))
+    task = world.run()
+
+    def badges():
+        pages = owner.get(f"/tasks/{task.id}"), owner.get("/tasks")
+        return [
+            (re.search(r'class="state (\w+)', each.text)[1], "confirmed: reversed" in words(each)) for each in pages
+        ]
+
+    assert badges() == [("confirmed", False)] * 2
+    shop.lookup_reply = 200, {"status": "void"}
+    world.wait(days=1, hours=1)
+    assert (standing(task), badges()) == ("completed confirmed reversed", [("reversed", True)] * 2)
+
+
 def test_an_accountant_sees_the_record_but_no_bodies_and_no_buttons(world, shop, in_doubt):
     shop.plan(Reply(body=b"private answer"))
     answered, accountant = world.run(), world.browser("accountant")
