@@ -176,6 +176,9 @@ class HttpForm(ListingFields, DestinationForm):
             self.require_again("authorization", moved=True)
             if set(self.stored.get("secret_headers", ())) - {"Authorization"}:
                 self.add_error("url", "Secret headers were set through the API, so change its server there too.")
+        lookup, lookup_url = self.stored.get("lookup") or {}, self.cleaned_data.get("lookup_url")
+        if lookup_url and lookup.get("secret_headers") and origin(lookup_url) != origin(lookup["url"]):
+            self.add_error("lookup_url", "Its secret headers were set through the API, so change its server there too.")
 
     def settings(self) -> dict[str, Any]:
         settings = super().settings()

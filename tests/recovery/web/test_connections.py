@@ -5,8 +5,11 @@ import pytest
 from ledger import destinations as stored
 from ledger.models import Destination
 from recovery.agent.dialogue import endpoints
+from recovery.connectors.registry import KINDS
+from recovery.web.forms.destinations import FORMS
 from tests.recovery.web.test_pages import words
 from tests.servers.model import call, calls, error
+from tests.servers.receiver import Receiver
 from tests.servers.smtp import SmtpServer
 from tests.world import standing
 
@@ -90,6 +93,20 @@ def test_a_change_keeps_what_the_form_does_not_show(world, shop, owner):
     assert owner.post(url, form | {"url": "http://localhost:1/"}).status_code == 422
     owner.post(url, form | {"no_lookup": "on"})
     assert "lookup" not in settings_of("shop")
+
+
+def test_a_lookups_own_secret_goes_to_no_new_server(world, shop, owner):
+    world.destination(shop.config(lookup={"secret_headers": {"X-Key": SECRET}}))
+    before, url, form = settings_of("shop"), "/settings/destinations/shop/change", {"method": "POST"}
+    with Receiver() as elsewhere:
+        page = owner.post(url, form | {"lookup_url": f"{elsewhere.url}/{{operation_id}}"})
+        assert (elsewhere.requests, settings_of("shop")) == ([], before)
+    assert 'id="id_lookup_url_error"' in page.text
+    assert owner.post(url, form | {"lookup_url": f"{shop.url}/other/{{operation_id}}"}).status_code == 302
+
+
+def test_every_kind_of_destination_has_a_form():
+    assert FORMS.keys() == KINDS.keys()
 
 
 @pytest.mark.parametrize(
