@@ -45,7 +45,7 @@ def open_below(root: int, names: Sequence[str], *, create: bool) -> Iterator[int
 
 
 def permissions_of(parent: int, name: str) -> int | None:
-    """None if there is no such file."""
+    """None if there is no such file. Raises `Obstructed` unless it is a plain one."""
     try:
         mode = os.stat(name, dir_fd=parent, follow_symlinks=False).st_mode
     except FileNotFoundError:
@@ -56,7 +56,7 @@ def permissions_of(parent: int, name: str) -> int | None:
 
 
 def sha256_of(parent: int, name: str, *, deadline: float) -> str:
-    permissions_of(parent, name)
+    permissions_of(parent, name)  # for its `Obstructed`
     digest = hashlib.sha256()
     with _opened(name, _FILE, parent) as file:
         while block := os.read(file, 2**20):
@@ -66,7 +66,7 @@ def sha256_of(parent: int, name: str, *, deadline: float) -> str:
 
 
 def read(parent: int, name: str, *, most: int) -> bytes:
-    permissions_of(parent, name)
+    permissions_of(parent, name)  # for its `Obstructed`
     with _opened(name, _FILE, parent) as file, open(file, "rb", closefd=False) as stream:
         return stream.read(most)
 

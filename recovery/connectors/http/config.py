@@ -169,10 +169,8 @@ def read_config(data: Mapping[str, Any]) -> Config:
     config = parse(Config, data)
     if any(map(is_from_answer, config.url.placeholders)):
         raise Invalid("cannot use {answer.NAME}: only a lookup has an answer", field="url")
-    if config.source_url and (config.source_url.placeholders, config.source_url.origin) != (
-        ["arguments.path"],
-        config.url.origin,
-    ):
+    source = config.source_url
+    if source and (source.origin != config.url.origin or source.placeholders != ["arguments.path"]):
         raise Invalid("must have the scheme, host and port of url, and hold {arguments.path} once", field="source_url")
     config.check_money()
     _check_headers(config)

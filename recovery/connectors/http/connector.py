@@ -26,9 +26,8 @@ from recovery.connectors.results import CannotTell, Effect, Found, LookupResult,
 from recovery.connectors.wording import brief, labelled, listed
 
 _ARTIFACT = "$artifact"
-_QUOTED_ARTIFACT = re.compile(
-    r'\{\s*"\$artifact"\s*:\s*"([^"]+)"\s*\}'
-)  # as a model writes it where it expects a string
+# As a model writes it where it expects a string.
+_QUOTED_ARTIFACT = re.compile(r'\{\s*"\$artifact"\s*:\s*"([^"]+)"\s*\}')
 
 
 class HttpConnector(Connector):

@@ -32,9 +32,14 @@ class Reply:
         return f"{self.status} {responses.get(self.status, '')}".rstrip()
 
 
+class NoReply(Exception):
+    """The message is a clause such as "the connection dropped"."""
+
+
 class Exchange:
     def __init__(self, origin: Origin, method: str, target: str, headers: Mapping[str, str], body: bytes = b"") -> None:
         """Lays the request out in full, so that no mistake in it can surface after the first byte has left."""
+        self._origin = origin
         fields = _DEFAULT_HEADERS | ({"Content-Type": "application/json"} if body else {}) | dict(headers)
         fields |= {"Accept-Encoding": "identity", "Connection": "close"}
         if body:
@@ -43,6 +48,16 @@ class Exchange:
         head = h11.Request(method=method, target=target, headers=[("Host", origin.authority), *unique.values()])
         self._http = h11.Connection(h11.CLIENT)
         self._request = self._http.send(head) + self._http.send(h11.Data(body)) + self._http.send(h11.EndOfMessage())
+
+    def ask(self, *, deadline: float, ca_certificate: str | None = None) -> Reply:
+        """Connects and runs. Raises `NoReply`, which does not say whether the request left: a send needs `transmit`."""
+        origin = self._origin
+        with Wire(origin.host, origin.port, deadline=deadline, ca_certificate=ca_certificate) as wire:
+            try:
+                wire.connect(tls=origin.scheme == "https")
+                return self.run(wire)
+            except FAILURES as error:
+                raise NoReply(wire.explain(error)) from None
 
     def run(self, wire: Wire) -> Reply:
         """Raises one of `FAILURES` if no status arrives."""

@@ -2,9 +2,8 @@
 
 from ledger.errors import Invalid
 from recovery.connectors.http.config import Config
-from recovery.connectors.http.exchange import FAILURES, Exchange
+from recovery.connectors.http.exchange import Exchange, NoReply
 from recovery.connectors.results import MAX_BODY_BYTES, Unreadable
-from recovery.connectors.wire import Wire
 
 
 def target(config: Config, path: str) -> str:
@@ -14,15 +13,12 @@ def target(config: Config, path: str) -> str:
 
 
 def fetch(config: Config, path: str, deadline: float) -> bytes | Unreadable:
-    origin = config.url.origin
     headers = {"Accept": "*/*"} | config.headers | config.secret_headers | {"Cache-Control": "no-cache"}
-    exchange = Exchange(origin, "GET", target(config, path), headers)
-    with Wire(origin.host, origin.port, deadline=deadline, ca_certificate=config.ca_certificate) as wire:
-        try:
-            wire.connect(tls=origin.scheme == "https")
-            reply = exchange.run(wire)
-        except FAILURES as error:
-            return Unreadable(f"The destination could not be asked: {wire.explain(error)}.")
+    exchange = Exchange(config.url.origin, "GET", target(config, path), headers)
+    try:
+        reply = exchange.ask(deadline=deadline, ca_certificate=config.ca_certificate)
+    except NoReply as why:
+        return Unreadable(f"The destination could not be asked: {why}.")
     if reply.status != 200:
         lasting = reply.status < 500 and reply.status not in (202, 408, 425, 429)
         return Unreadable(f"The destination answered {reply}.", lasting=lasting)

@@ -13,13 +13,12 @@ from ledger.errors import Invalid
 from ledger.money import Money, parse_amount, parse_currency
 from recovery.connectors.http.conditions import unmet
 from recovery.connectors.http.config import Config
-from recovery.connectors.http.exchange import FAILURES, Exchange, Reply
+from recovery.connectors.http.exchange import Exchange, NoReply, Reply
 from recovery.connectors.http.listing_config import Listing
 from recovery.connectors.http.lookup import shows_more
 from recovery.connectors.http.placeholders import pick
 from recovery.connectors.http.urls import UrlTemplate
 from recovery.connectors.results import Effect, Unlisted
-from recovery.connectors.wire import Wire
 
 _NEXT_LINK = re.compile(r'<([^>]*)>[^<]*?rel\s*=\s*"?[^";,]*\bnext\b', re.IGNORECASE)
 _SECOND = timedelta(seconds=1)
@@ -60,14 +59,13 @@ def list_effects(
 
 
 def _page(config: Config, listing: Listing, target: str, deadline: float) -> tuple[Reply, Any]:
-    origin = listing.url.origin
-    exchange = Exchange(origin, "GET", target, config.headers | config.secret_headers | {"Cache-Control": "no-cache"})
-    with Wire(origin.host, origin.port, deadline=deadline, ca_certificate=config.ca_certificate) as wire:
-        try:
-            wire.connect(tls=origin.scheme == "https")
-            reply = exchange.run(wire)
-        except FAILURES as error:
-            raise Unlisted(f"The destination's list could not be read: {wire.explain(error)}.") from None
+    exchange = Exchange(
+        listing.url.origin, "GET", target, config.headers | config.secret_headers | {"Cache-Control": "no-cache"}
+    )
+    try:
+        reply = exchange.ask(deadline=deadline, ca_certificate=config.ca_certificate)
+    except NoReply as why:
+        raise Unlisted(f"The destination's list could not be read: {why}.") from None
     if reply.status != 200:
         raise Unlisted(f"The destination answered the request for its list with {reply}.")
     if reply.broken or reply.too_large:

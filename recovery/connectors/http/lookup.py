@@ -11,11 +11,10 @@ from ledger.errors import Invalid
 from recovery.connectors.base import Request
 from recovery.connectors.http.conditions import placeholders_in, unmet
 from recovery.connectors.http.config import Config, Lookup, Query, Verdicts
-from recovery.connectors.http.exchange import FAILURES, Exchange, Reply
+from recovery.connectors.http.exchange import Exchange, NoReply, Reply
 from recovery.connectors.http.placeholders import MISSING, Scope, is_from_answer, pick, resolve
 from recovery.connectors.http.urls import encode
 from recovery.connectors.results import Absent, CannotTell, Found, LookupResult, best_of
-from recovery.connectors.wire import Wire
 from recovery.connectors.wording import listed
 
 _NEXT_LINK = re.compile(r'rel\s*=\s*"?[^";,]*\bnext\b', re.IGNORECASE)
@@ -51,15 +50,12 @@ def look_up(config: Config, lookup: Lookup, request: Request, answer: bytes | No
     if query is None:
         return CannotTell("The lookup needs an id from the destination's answer, and none was saved.")
 
-    origin = query.url.origin
     headers = config.headers | config.lookup_secret_headers | {"Cache-Control": "no-cache"}
-    exchange = Exchange(origin, "GET", query.url.render(scope), headers)
-    with Wire(origin.host, origin.port, deadline=request.deadline, ca_certificate=config.ca_certificate) as wire:
-        try:
-            wire.connect(tls=origin.scheme == "https")
-            reply = exchange.run(wire)
-        except FAILURES as error:
-            return CannotTell(f"The destination could not be asked: {wire.explain(error)}.", failed=True)
+    exchange = Exchange(query.url.origin, "GET", query.url.render(scope), headers)
+    try:
+        reply = exchange.ask(deadline=request.deadline, ca_certificate=config.ca_certificate)
+    except NoReply as why:
+        return CannotTell(f"The destination could not be asked: {why}.", failed=True)
 
     if reply.broken:
         return CannotTell("The destination's reply to the lookup broke off.", failed=True)
