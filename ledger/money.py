@@ -1,6 +1,7 @@
 """Amounts of money: positive, exact, and always with a currency."""
 
 import re
+from collections.abc import Iterable
 from dataclasses import dataclass
 from decimal import Decimal
 
@@ -22,6 +23,14 @@ class Money:
 
     def __str__(self) -> str:
         return f"{self.amount:,f} {self.currency}"
+
+
+def totals(amounts: Iterable[Money | None]) -> list[Money]:
+    """One for each currency, in the order in which they first occur."""
+    sums: dict[str, Decimal] = {}
+    for money in filter(None, amounts):
+        sums[money.currency] = sums.get(money.currency, Decimal()) + money.amount
+    return [Money(amount, currency) for currency, amount in sums.items()]
 
 
 def parse_amount(value: object, *, or_zero: bool = False) -> Decimal:

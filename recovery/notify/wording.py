@@ -2,16 +2,14 @@
 
 import json
 import unicodedata
-from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from decimal import Decimal
 
-from django.conf import settings
 from django.db.models import Count
 
 from ledger.models import Alarm, Head, Operation, Task
-from ledger.money import Money
+from ledger.money import Money, totals
+from recovery.links import base_url
 from recovery.notify.media.base import Message
 from recovery.notify.models import Delivery, Notice, Topic
 from recovery.reconcile.books import findings
@@ -62,10 +60,6 @@ class _Item:
             "currency": self.money.currency if self.money else None,
             "url": self.link,
         }
-
-
-def base_url() -> str:
-    return settings.PUBLIC_URL or "http://127.0.0.1:8000"
 
 
 def of_notices(delivery: Delivery, notices: Sequence[Notice]) -> Message:
@@ -139,10 +133,8 @@ def _item(notice: Notice) -> _Item:
 
 
 def _total(items: Sequence[_Item]) -> str:
-    totals: dict[str, Decimal] = defaultdict(Decimal)
-    for money in filter(None, (item.money for item in items)):
-        totals[money.currency] += money.amount
-    return f" ({', '.join(str(Money(amount, currency)) for currency, amount in totals.items())})" if totals else ""
+    sums = ", ".join(map(str, totals(item.money for item in items)))
+    return f" ({sums})" if sums else ""
 
 
 def _plain(text: str) -> str:

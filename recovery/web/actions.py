@@ -26,16 +26,18 @@ def kept_note(request: Request) -> str:
     return "" if request.htmx else str(request.session.pop(_KEPT_NOTE, {}).get(request.get_full_path(), ""))
 
 
-def button(service: Callable[..., object], done: str) -> Callable[..., HttpResponse]:
+def button(service: Callable[..., object], done: str, *, then: str = "") -> Callable[..., HttpResponse]:
+    """A view that calls `service` with the ids in its URL. `then` names a page to go to, in place of going back."""
+
     @action
-    def view(request: Request, /, **ids: UUID) -> HttpResponse:
+    def view(request: Request, /, **ids: object) -> HttpResponse:
         try:
             service(**ids, by=request.user)
         except Rejected as error:
             messages.error(request, str(error))
         else:
             messages.success(request, done)
-        return _back(request, keep_note=True)
+        return redirect(then) if then else _back(request, keep_note=True)
 
     return view
 

@@ -19,7 +19,7 @@ from recovery.web.access import Request, action, owner_form, page
 from recovery.web.forms.base import SettingsForm, origin
 from recovery.web.forms.destinations import FORMS
 from recovery.web.forms.endpoints import EndpointForm
-from recovery.web.rendering import form_page, go_to, show_rejection
+from recovery.web.rendering import form_page, go_to, show_rejection, single_form
 
 
 class _Named(Input):
@@ -147,14 +147,7 @@ def _show(form: SettingsForm, error: Rejected, prefix: str = "") -> None:
 
 
 def _form(request: Request, form: SettingsForm, title: str, tab: str) -> HttpResponse:
-    context = {
-        "form": form,
-        "title": title,
-        "back": reverse(tab),
-        "back_label": tab.capitalize(),
-        "submit": "Save and test",
-    }
-    return form_page(request, "pages/form.html", context, title=title)
+    return single_form(request, form, title, submit="Save and test", back=(reverse(tab), tab.capitalize()))
 
 
 def _saved(request: Request, name: str, found: Probe, tab: str) -> HttpResponse:

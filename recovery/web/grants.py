@@ -19,7 +19,7 @@ from recovery.web import authority, rows
 from recovery.web.access import Request, owner_form, page
 from recovery.web.forms.base import SectionedForm
 from recovery.web.forms.grants import IssueForm, NarrowForm, RenewForm
-from recovery.web.rendering import form_page, go_to, live_page, show_rejection
+from recovery.web.rendering import go_to, live_page, show_rejection, single_form
 
 _SHOWN = 50
 _TASKS_SHOWN = 10
@@ -65,8 +65,7 @@ def issue(request: Request) -> HttpResponse:
             show_rejection(form, error, form.allowance_paths())
         else:
             return _done(request, issued.id, "The grant is issued.")
-    context = {"form": form, "back": reverse("grants"), "back_label": "Grants", "submit": "Issue the grant"}
-    return form_page(request, "pages/form.html", context | {"title": "Issue a grant"}, title="Issue a grant")
+    return single_form(request, form, "Issue a grant", submit="Issue the grant", back=(reverse("grants"), "Grants"))
 
 
 @owner_form
@@ -107,17 +106,16 @@ def renew(request: Request, grant_id: UUID) -> HttpResponse:
 
 def _changing(request: Request, found: Grant, form: SectionedForm, title: str) -> HttpResponse:
     authority.prefetch([found])
-    context = {
-        "form": form,
-        "title": title,
-        "submit": title,
-        "authority": authority.describe(found, request.user, clock.now()),
-        "waiting": Question.objects.filter(task__grant=found, closed_at=None, kind=Kind.AUTHORITY).count(),
-        "widens": isinstance(form, RenewForm),
-        "back": reverse("grant", args=[found.id]),
-        "back_label": "This grant",
-    }
-    return form_page(request, "pages/form.html", context, title=title)
+    return single_form(
+        request,
+        form,
+        title,
+        submit=title,
+        back=(reverse("grant", args=[found.id]), "This grant"),
+        authority=authority.describe(found, request.user, clock.now()),
+        waiting=Question.objects.filter(task__grant=found, closed_at=None, kind=Kind.AUTHORITY).count(),
+        widens=isinstance(form, RenewForm),
+    )
 
 
 def _done(request: Request, grant_id: UUID, message: str) -> HttpResponse:

@@ -2,7 +2,6 @@
 
 from uuid import UUID
 
-from django import forms
 from django.contrib import messages
 from django.http import HttpResponse
 from django.shortcuts import redirect
@@ -10,7 +9,6 @@ from django.shortcuts import redirect
 from ledger import clock
 from ledger.errors import Rejected
 from ledger.grants.coverage import Gap
-from ledger.inputs import MAX_PROSE
 from recovery import reading
 from recovery.outcomes import minutes
 from recovery.questions import follow_up, grouping
@@ -19,6 +17,7 @@ from recovery.questions.models import Question
 from recovery.reconcile import situation
 from recovery.web import authority, rows, words
 from recovery.web.access import Request, action, page
+from recovery.web.questions import DecisionForm
 from recovery.web.rendering import form_page
 
 _MOST = 200
@@ -28,11 +27,6 @@ _GAPS = {
     Gap.OPERATIONS: "is used up",
     Gap.AMOUNT: "has too little money left",
 }
-
-
-class AnswerForm(forms.Form):
-    decision = forms.CharField()
-    note = forms.CharField(required=False, max_length=MAX_PROSE)
 
 
 def title(group: Group) -> str:
@@ -75,8 +69,8 @@ def group(request: Request, question_id: UUID) -> HttpResponse:
 
 
 @action
-def answer(request: Request, question_id: UUID) -> HttpResponse:
-    form, ids = AnswerForm(request.POST), _ticked(request)
+def decide(request: Request, question_id: UUID) -> HttpResponse:
+    form, ids = DecisionForm(request.POST), _ticked(request)
     if not form.is_valid() or not ids:
         messages.error(request, "Nothing was done. Tick at least one action, and keep the note to plain text.")
         return redirect("group", question_id)
@@ -92,11 +86,10 @@ def answer(request: Request, question_id: UUID) -> HttpResponse:
         messages.error(request, f"Nothing was done: that {error.field} {error.message}.")
         return redirect("group", question_id)
     minutes.note(decided, request.POST.get("seconds", ""))
-    rest = len(ids) - len(decided)
-    left = f" {words.count(rest, 'other')} had been settled or had changed. Any that still need you are below." * bool(
-        rest
-    )
-    messages.success(request, f"Your decision is recorded for {words.count(len(decided), 'action')}.{left}")
+    said = f"Your decision is recorded for {words.count(len(decided), 'action')}."
+    if rest := len(ids) - len(decided):
+        said += f" {words.count(rest, 'other')} had been settled or had changed. Any that still need you are below."
+    messages.success(request, said)
     return redirect("home")
 
 

@@ -1,7 +1,6 @@
 """Settings for notifications: channels, their recent messages, and the heartbeat."""
 
 import ipaddress
-from collections.abc import Callable
 from functools import partial
 from urllib.parse import urlsplit
 from uuid import UUID
@@ -15,12 +14,14 @@ from django.views.decorators.http import require_safe
 
 from ledger import inputs
 from ledger.errors import Rejected
-from recovery.notify import channels, heartbeat, status, wording
+from recovery.links import base_url
+from recovery.notify import channels, heartbeat, status
 from recovery.notify.forms import CONNECTIONS, HabitsForm, HeartbeatForm
 from recovery.notify.media.base import Settings
 from recovery.notify.media.webhook import Webhook
 from recovery.notify.models import Channel, Delivery, Medium, Monitor, Topic
-from recovery.web.access import Request, action, owner_form
+from recovery.web import actions
+from recovery.web.access import Request, owner_form
 from recovery.web.accounts import once
 from recovery.web.rendering import form_page, live_page, show_rejection
 
@@ -39,8 +40,8 @@ def overview(request: Request) -> HttpResponse:
         "failed": failed,
         "recent": others.order_by("-created_at")[:_SHOWN],
         "monitor": Monitor.objects.first(),
-        "base_url": wording.base_url(),
-        "only_local": _is_loopback(wording.base_url()),
+        "base_url": base_url(),
+        "only_local": _is_loopback(base_url()),
     }
     return live_page(request, "notifications/overview.html", context, title="Notifications")
 
@@ -127,20 +128,7 @@ def _is_loopback(url: str) -> bool:
     return address.is_loopback or address.is_unspecified
 
 
-def _button(service: Callable[..., object], done: str) -> Callable[..., HttpResponse]:
-    @action
-    def view(request: Request, /, **ids: UUID) -> HttpResponse:
-        try:
-            service(**ids, by=request.user)
-        except Rejected as error:
-            messages.error(request, str(error))
-        else:
-            messages.success(request, done)
-        return redirect("notifications")
-
-    return view
-
-
+_button = partial(actions.button, then="notifications")
 send_test = _button(channels.send_test, "The result of the test appears beside its channel.")
 switch_on = _button(
     partial(channels.switch, on=True), "The channel is on. It will hear of the questions that are open."

@@ -27,7 +27,7 @@ from recovery.reconcile.situation import Situation
 from recovery.web import actions, authority, choices, words
 from recovery.web.access import Request, action, owner_form, page
 from recovery.web.forms.base import Section, SectionedForm
-from recovery.web.rendering import form_page, go_to, live_page, show_rejection
+from recovery.web.rendering import go_to, live_page, show_rejection, single_form
 
 _CHARACTERS_SHOWN = 20_000  # the API has it whole
 _STEPS_SHOWN = 10
@@ -99,8 +99,7 @@ def confirm_answer(request: Request, operation_id: UUID) -> HttpResponse:
             return go_to(request, back)
     what = ": ".join(map(str, filter(None, [operation.summary, operation.money])))
     lead = f"{what}. The destination said yes, and nobody has checked, so the books list it as in doubt."
-    context = {"form": form, "title": "Confirm it", "lead": lead, "submit": "It happened", "back": back}
-    return form_page(request, "pages/form.html", context | {"back_label": "This task"}, title="Confirm it")
+    return single_form(request, form, "Confirm it", submit="It happened", back=(back, "This task"), lead=lead)
 
 
 def _held_by(operation: Operation) -> list[Operation]:

@@ -33,6 +33,14 @@ def form_page(request: Request, template: str, context: dict[str, Any], *, title
     return response
 
 
+def single_form(
+    request: Request, form: BaseForm, title: str, *, submit: str, back: tuple[str, str], **context: object
+) -> HttpResponse:
+    """A page that is one `SectionedForm`. `back` is the URL and the label of the link above it."""
+    context |= {"form": form, "title": title, "submit": submit, "back": back[0], "back_label": back[1]}
+    return form_page(request, "pages/form.html", context, title=title)
+
+
 def go_to(request: Request, url: str) -> HttpResponse:
     """After a form's POST. Forms with files or passwords are posted by htmx, so that an error does not empty them."""
     return HttpResponseClientRedirect(url) if request.htmx else redirect(url)

@@ -22,7 +22,7 @@ from recovery.web import words
 from recovery.web.access import Request, owner_form
 from recovery.web.forms.base import each_line
 from recovery.web.forms.tasks import EmailTaskForm, InputsForm, ModelTaskForm
-from recovery.web.rendering import form_page, go_to, show_rejection
+from recovery.web.rendering import form_page, go_to, show_rejection, single_form
 
 
 @owner_form
@@ -49,15 +49,9 @@ def change_inputs(request: Request, task_id: UUID) -> HttpResponse:
         else:
             messages.success(request, "It is changed. Work that was built on anything older is not sent without you.")
             return go_to(request, reverse("task", args=[task_id]))
-    context = {
-        "form": form,
-        "title": "Change sources or recipients",
-        "lead": f"Its sources: {words.listed(list(present.sources), most=50)}." if present.sources else "",
-        "submit": "Save",
-        "back": reverse("task", args=[task_id]),
-        "back_label": "This task",
-    }
-    return form_page(request, "pages/form.html", context, title="Change sources or recipients")
+    lead = f"Its sources: {words.listed(list(present.sources), most=50)}." if present.sources else ""
+    back = reverse("task", args=[task_id]), "This task"
+    return single_form(request, form, "Change sources or recipients", submit="Save", back=back, lead=lead)
 
 
 @transaction.atomic

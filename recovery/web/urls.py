@@ -73,7 +73,7 @@ urlpatterns = [
     path("questions/<uuid:question_id>/decision", questions.decide, name="decide"),
     path("questions/<uuid:question_id>/carry-on", questions.carry_on, name="carry-on"),
     path("questions/<uuid:question_id>/group", groups.group, name="group"),
-    path("questions/<uuid:question_id>/group/answer", groups.answer, name="answer-group"),
+    path("questions/<uuid:question_id>/group/answer", groups.decide, name="answer-group"),
     path("questions/<uuid:question_id>/remind", actions.remind, name="remind"),
     path("", include("recovery.web.notifications")),
     path("", include("recovery.web.outcomes.urls")),

@@ -1,6 +1,5 @@
 """Times, lists, counts and sums as a person would say them."""
 
-from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from datetime import datetime, timedelta
 from decimal import Decimal
@@ -11,7 +10,7 @@ from django.utils.text import get_text_list
 
 from ledger.costs import Total
 from ledger.models import Operation, Unpriced
-from ledger.money import Money
+from ledger.money import totals
 
 
 def when(moment: datetime) -> str:
@@ -50,11 +49,7 @@ def listed(items: Sequence[str], *, most: int = 4) -> str:
 
 
 def total(operations: Iterable[Operation]) -> str:
-    totals: dict[str, Decimal] = defaultdict(Decimal)
-    for operation in operations:
-        if money := operation.money:
-            totals[money.currency] += money.amount
-    return ", ".join(str(Money(amount, currency)) for currency, amount in totals.items())
+    return ", ".join(map(str, totals(operation.money for operation in operations)))
 
 
 def figure(number: Decimal | None, *, places: int = 0) -> str:

@@ -4,13 +4,13 @@ from django.conf import settings
 from django.urls import reverse
 
 from ledger.access.passwords import Link
+from recovery.links import base_url
 from recovery.notify import direct
 from recovery.web import words
 
 
 def address_of(link: Link) -> str:
-    """Never built from the request's Host, which its sender chooses."""
-    return (settings.PUBLIC_URL or settings.DEFAULT_URL) + reverse("set-password", args=[link.account.id, link.token])
+    return base_url() + reverse("set-password", args=[link.account.id, link.token])
 
 
 def lifetime() -> str:

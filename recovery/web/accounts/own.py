@@ -4,7 +4,6 @@ from urllib.parse import quote, urlencode, urlsplit
 
 import segno
 from django import forms
-from django.conf import settings
 from django.contrib import messages
 from django.contrib.auth import update_session_auth_hash
 from django.http import HttpResponse
@@ -15,6 +14,7 @@ from ledger import vault
 from ledger.access import passwords, second_factor
 from ledger.errors import Rejected
 from ledger.models import SecondFactor
+from recovery.links import base_url
 from recovery.notify import direct
 from recovery.web.access import Request, own_form, page
 from recovery.web.accounts import fields, once, throttle
@@ -123,7 +123,7 @@ def turn_off(request: Request) -> HttpResponse:
 def _key_uri(name: str, key: str) -> str:
     """The label is only what the app lists it under. A short one keeps the QR code coarse enough to scan."""
     short = name.replace(":", " ").encode()[:24].decode(errors="ignore")
-    label = quote(f"{short}@{urlsplit(settings.PUBLIC_URL or settings.DEFAULT_URL).hostname}")
+    label = quote(f"{short}@{urlsplit(base_url()).hostname}")
     return f"otpauth://totp/Capyweb:{label}?{urlencode({'secret': key, 'issuer': 'Capyweb'})}"
 
 

@@ -16,6 +16,7 @@ from ledger.access.passwords import Link
 from ledger.errors import Rejected
 from ledger.models import Account, Role, SecondFactor, Token
 from recovery import live, reading
+from recovery.web import actions
 from recovery.web.access import Request, action, owner_form
 from recovery.web.accounts import fields, mail, once
 from recovery.web.rendering import form_page, show_rejection
@@ -125,18 +126,11 @@ def _form(request: Request, form: forms.Form, title: str, *, button: str) -> Htt
 
 
 def _button(service: Callable[..., None], done: str) -> Callable[..., HttpResponse]:
-    @action
-    def view(request: Request, /, **ids: int) -> HttpResponse:
-        try:
-            service(**ids, by=request.user)
-        except Rejected as error:
-            messages.error(request, error.message)
-        else:
-            messages.success(request, done)
-            live.announce()  # which makes the sockets of any ended session notice
-        return redirect("people")
+    def serve(**arguments: object) -> None:
+        service(**arguments)
+        live.announce()  # which makes the sockets of any ended session notice
 
-    return view
+    return actions.button(serve, done, then="people")
 
 
 deactivate = _button(people.deactivate, "The account is deactivated. Its sessions, links and tokens have ended.")

@@ -55,6 +55,10 @@ def plain(**attributes: str) -> forms.TextInput:
     return forms.TextInput({"autocapitalize": "none", "autocomplete": "off", "spellcheck": "false", **attributes})
 
 
+def optional(label: str, help_text: str = "") -> forms.CharField:
+    return forms.CharField(label=label, help_text=help_text, required=False, widget=plain())
+
+
 class SettingsForm(SectionedForm):
     """Settings that have no field here, and were given through the API, are kept as they are."""
 
@@ -107,4 +111,5 @@ class SettingsForm(SectionedForm):
 
 
 def origin(url: str) -> list[str]:
+    """For comparing two addresses, valid or not. The host and port come last."""
     return url.lower().split("/")[:3]

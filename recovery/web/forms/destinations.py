@@ -5,14 +5,10 @@ from typing import Any, ClassVar
 from django import forms
 
 from recovery.connectors.stripe.config import read_config
-from recovery.web.forms.base import Section, SettingsForm, origin, plain, secret
+from recovery.web.forms.base import Section, SettingsForm, optional, origin, plain, secret
 from recovery.web.forms.listing import LISTING_PATHS, ListingFields
 
 _SECURITY = [("starttls", "STARTTLS"), ("tls", "TLS"), ("none", "None")]
-
-
-def _optional(label: str, help_text: str = "") -> forms.CharField:
-    return forms.CharField(label=label, help_text=help_text, required=False, widget=plain())
 
 
 def _seconds(label: str, help_text: str = "") -> forms.DecimalField:
@@ -51,9 +47,9 @@ class EmailForm(DestinationForm):
 
     sender = forms.CharField(label="From", widget=plain(), help_text="me@firm.example, or Firm <me@firm.example>.")
     host = forms.CharField(label="SMTP server", widget=plain(), help_text="For Gmail, smtp.gmail.com.")
-    username = _optional("User name", "Usually your address.")
+    username = optional("User name", "Usually your address.")
     password = secret(help_text="An app password, which you make in your provider's security settings.")
-    imap_host = _optional(
+    imap_host = optional(
         "IMAP server",
         "For Gmail, imap.gmail.com. With it, Capyweb can often find out by itself whether a message left.",
     )
@@ -61,7 +57,7 @@ class EmailForm(DestinationForm):
     port = forms.IntegerField(label="SMTP port", required=False, help_text="By default the usual one.")
     imap_security = forms.ChoiceField(label="IMAP encryption", choices=_SECURITY, initial="tls")
     imap_port = forms.IntegerField(label="IMAP port", required=False)
-    imap_folder = _optional("Sent folder", "By default the one that is marked as Sent.")
+    imap_folder = optional("Sent folder", "By default the one that is marked as Sent.")
     timeout_seconds = _seconds("Seconds for one send", "600 by default. After a crash, a retry waits this out.")
     ca_certificate = _certificate()
 
@@ -136,14 +132,14 @@ class HttpForm(ListingFields, DestinationForm):
         widget=forms.Textarea({"rows": 2, "dir": "auto"}),
         help_text="A model reads this. Name the fields that a request needs.",
     )
-    resource_field = _optional("Field that says whom it is for", "Such as to, or customer.email.")
-    amount_field = _optional("Field with the amount of money")
-    currency_field = _optional("Field with the currency")
+    resource_field = optional("Field that says whom it is for", "Such as to, or customer.email.")
+    amount_field = optional("Field with the amount of money")
+    currency_field = optional("Field with the currency")
     incoming = forms.BooleanField(label="The money comes in to you", required=False)
-    key_fields = _optional("Fields that identify one request", "Such as invoice. Put commas between several.")
-    key_header = _optional("Idempotency header", "Only if the service's manual says that it ignores a repeated key.")
+    key_fields = optional("Fields that identify one request", "Such as invoice. Put commas between several.")
+    key_header = optional("Idempotency header", "Only if the service's manual says that it ignores a repeated key.")
     key_seconds = _seconds("Seconds for which it remembers a key", "86400 is a day.")
-    lookup_url = _optional("Lookup address", "With {operation_id} or {arguments.FIELD} in it. 200 means found.")
+    lookup_url = optional("Lookup address", "With {operation_id} or {arguments.FIELD} in it. 200 means found.")
     settle_seconds = _seconds("Seconds after which a miss proves that nothing happened", "Leave it empty if unsure.")
     no_lookup = forms.BooleanField(label="Remove the stored lookup", required=False)
     receipt_secret = secret(
@@ -151,8 +147,8 @@ class HttpForm(ListingFields, DestinationForm):
     )
     method = forms.ChoiceField(choices=[(each, each) for each in ("POST", "PUT", "PATCH", "DELETE")])
     timeout_seconds = _seconds("Seconds for one request", "30 by default.")
-    source_url = _optional("Address of sources", "With {arguments.path} where a source's path goes.")
-    account = _optional("Account label", "While it stays the same, a new key counts as the same account.")
+    source_url = optional("Address of sources", "With {arguments.path} where a source's path goes.")
+    account = optional("Account label", "While it stays the same, a new key counts as the same account.")
     ca_certificate = _certificate()
 
     def __init__(self, *args: Any, **options: Any) -> None:
@@ -220,7 +216,7 @@ class StripeForm(DestinationForm):
         required=True,
         help_text="Best is a restricted key, rk_…, that may write payment intents, charges and refunds.",
     )
-    account = _optional("Account label", "Such as your acct_… id. While it stays the same, you can replace the key.")
+    account = optional("Account label", "Such as your acct_… id. While it stays the same, you can replace the key.")
     webhook_secret = secret(
         label="Webhook signing secret",
         help_text="In Stripe, add the endpoint /hooks/NAME at Capyweb's public address, and copy its secret.",
@@ -242,10 +238,10 @@ class AgentForm(DestinationForm):
     paths = {name: name for part in layout for name in part.names if name != "name"}
 
     description = forms.CharField(label="What it does", help_text="As you want to read it, such as: Refund an order.")
-    resource_field = _optional("Argument that says whom it is for", "Such as to, or customer.email.")
-    amount_field = _optional("Argument with the amount of money")
-    currency_field = _optional("Argument with the currency")
-    currency = _optional("Or the currency, if it is always the same", "Such as USD.")
+    resource_field = optional("Argument that says whom it is for", "Such as to, or customer.email.")
+    amount_field = optional("Argument with the amount of money")
+    currency_field = optional("Argument with the currency")
+    currency = optional("Or the currency, if it is always the same", "Such as USD.")
     lease_seconds = _seconds("Seconds of silence before you are asked", "30 by default.")
 
     @staticmethod

@@ -4,7 +4,7 @@ from typing import Any
 
 from django import forms
 
-from recovery.web.forms.base import SettingsForm, plain
+from recovery.web.forms.base import SettingsForm, optional
 
 _SETTINGS = """url records id_field operation_field time_field amount_field currency_field paging page_parameter
     next_field since_parameter until_parameter unix_time"""
@@ -20,23 +20,19 @@ _PAGING = [
 ]
 
 
-def _text(label: str, help_text: str = "") -> forms.CharField:
-    return forms.CharField(label=label, help_text=help_text, required=False, widget=plain())
-
-
 class ListingFields(SettingsForm):
-    list_url = _text("Address of the list", "On the same server. The fields that follow are those of its reply.")
-    list_records = _text("Field with the records", "Such as data. Leave it empty if the reply is itself the list.")
-    list_id_field = _text("A record's id")
-    list_operation_field = _text("A record's operation id", "Where it keeps the Capyweb-Operation header.")
-    list_time_field = _text("A record's time of creation")
-    list_amount_field = _text("A record's amount")
-    list_currency_field = _text("A record's currency")
+    list_url = optional("Address of the list", "On the same server. The fields that follow are those of its reply.")
+    list_records = optional("Field with the records", "Such as data. Leave it empty if the reply is itself the list.")
+    list_id_field = optional("A record's id")
+    list_operation_field = optional("A record's operation id", "Where it keeps the Capyweb-Operation header.")
+    list_time_field = optional("A record's time of creation")
+    list_amount_field = optional("A record's amount")
+    list_currency_field = optional("A record's currency")
     list_paging = forms.ChoiceField(label="What leads to the next page", choices=_PAGING, required=False)
-    list_page_parameter = _text("Parameter that takes the cursor, id, number or offset")
-    list_next_field = _text("Field with the link or cursor", "Leave it empty if the link is in a Link header.")
-    list_since_parameter = _text("Parameter for the start of a period")
-    list_until_parameter = _text("Parameter for the end of a period")
+    list_page_parameter = optional("Parameter that takes the cursor, id, number or offset")
+    list_next_field = optional("Field with the link or cursor", "Leave it empty if the link is in a Link header.")
+    list_since_parameter = optional("Parameter for the start of a period")
+    list_until_parameter = optional("Parameter for the end of a period")
     list_unix_time = forms.TypedChoiceField(
         label="Those two take", choices=[("", "ISO 8601 times"), ("True", "Unix times")], coerce=bool, required=False
     )

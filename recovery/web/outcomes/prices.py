@@ -13,7 +13,7 @@ from ledger.models import Price, Subject
 from recovery.outcomes import pricing
 from recovery.web.access import Request, owner_form, page
 from recovery.web.forms.base import Section, SectionedForm, plain
-from recovery.web.rendering import form_page, go_to, show_rejection
+from recovery.web.rendering import form_page, go_to, show_rejection, single_form
 
 _WORDS = {
     "input": "for a million tokens of input",
@@ -93,10 +93,8 @@ def set_price(request: Request, subject: str, name: str = "") -> HttpResponse:
             messages.success(request, "The price holds from now on." if price.currency else "The price is taken away.")
             return go_to(request, reverse("prices"))
     title = f"Price: {_title(what, name)}"
-    context = {"form": form, "title": title, "lead": _LEADS.get(what, _LEAD), "submit": "Save"}
-    return form_page(
-        request, "pages/form.html", context | {"back": reverse("prices"), "back_label": "Prices"}, title=title
-    )
+    lead = _LEADS.get(what, _LEAD)
+    return single_form(request, form, title, submit="Save", back=(reverse("prices"), "Prices"), lead=lead)
 
 
 def _title(subject: Subject, name: str) -> str:

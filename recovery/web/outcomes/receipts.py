@@ -13,7 +13,7 @@ from recovery.questions.models import Decision
 from recovery.web import words
 from recovery.web.access import Request, owner_form, page
 from recovery.web.forms.base import Section, SectionedForm
-from recovery.web.rendering import form_page, go_to
+from recovery.web.rendering import form_page, go_to, single_form
 
 _MOST_LISTED = 200  # the API has them all
 
@@ -74,12 +74,5 @@ def correct_time(request: Request, question_id: UUID) -> HttpResponse:
         messages.success(request, "The time is corrected.")
         return go_to(request, back)
     seconds = decision.measured_seconds
-    context = {
-        "form": form,
-        "title": "Correct the time",
-        "lead": "It was not measured." if seconds is None else f"The page measured {words.count(seconds, 'second')}.",
-        "submit": "Save",
-        "back": back,
-        "back_label": "Receipt",
-    }
-    return form_page(request, "pages/form.html", context, title="Correct the time")
+    lead = "It was not measured." if seconds is None else f"The page measured {words.count(seconds, 'second')}."
+    return single_form(request, form, "Correct the time", submit="Save", back=(back, "Receipt"), lead=lead)

@@ -14,7 +14,7 @@ from recovery.agent.models import Fault
 from recovery.web import actions, words
 from recovery.web.access import Request, owner_form, page
 from recovery.web.forms.base import Section, SectionedForm
-from recovery.web.rendering import form_page, go_to
+from recovery.web.rendering import form_page, go_to, single_form
 
 
 class TrialsForm(SectionedForm):
@@ -57,15 +57,8 @@ def import_trials(request: Request) -> HttpResponse:
             others = f" No rule is about {words.listed(found.other_faults)}." if found.other_faults else ""
             messages.success(request, f"Imported {words.count(found.new, 'new trial')}.{known}{others}")
             return go_to(request, reverse("routing"))
-    context = {
-        "form": form,
-        "title": "Import trials",
-        "lead": "A trial that has been imported before is not counted again. No trial can be removed.",
-        "submit": "Import",
-        "back": reverse("routing"),
-        "back_label": "Routing",
-    }
-    return form_page(request, "pages/form.html", context, title="Import trials")
+    lead = "A trial that has been imported before is not counted again. No trial can be removed."
+    return single_form(request, form, "Import trials", submit="Import", back=(reverse("routing"), "Routing"), lead=lead)
 
 
 promote = actions.button(routing.promote, "The candidate is now the rule in force.")

@@ -15,7 +15,7 @@ from recovery.reconcile.books import schedules
 from recovery.reconcile.books.models import Comparison, Finding, Kind, Schedule, Standing, Statement
 from recovery.web.access import Request, bookkeeping_action, owner_form, page
 from recovery.web.reconciliation.forms import ScheduleForm
-from recovery.web.rendering import form_page, go_to, live_page, show_rejection
+from recovery.web.rendering import go_to, live_page, show_rejection, single_form
 
 _STATEMENTS_SHOWN = 20
 MEANINGS = {
@@ -75,5 +75,4 @@ def schedule(request: Request, name: str) -> HttpResponse:
             messages.success(request, "Saved.")
             return go_to(request, back)
     title = f"Comparing {name} with the ledger"
-    context = {"form": form, "title": title, "back": back, "back_label": "Reconciliation", "submit": "Save"}
-    return form_page(request, "pages/form.html", context, title=title)
+    return single_form(request, form, title, submit="Save", back=(back, "Reconciliation"))

@@ -27,7 +27,7 @@ from recovery.reconcile.books.reader.sheets import MAX_BYTES
 from recovery.reconcile.books.statements import Terms
 from recovery.web.access import Request, own_form, page
 from recovery.web.reconciliation.forms import TermsForm, UploadForm
-from recovery.web.rendering import form_page, go_to, live_page, show_rejection
+from recovery.web.rendering import form_page, go_to, live_page, show_rejection, single_form
 
 PAGE_SIZE = 50
 _PREVIEWED = 8
@@ -58,9 +58,8 @@ def upload(request: Request) -> HttpResponse:
             form.add_error("file", f"The file {error.message}.")
         else:
             return go_to(request, reverse("statement-columns", args=[statement.id]))
-    title, back = "Upload a statement", reverse("reconciliation")
-    context = {"form": form, "title": title, "back": back, "back_label": "Reconciliation", "submit": "Read the file"}
-    return form_page(request, "pages/form.html", context, title=title)
+    back = reverse("reconciliation"), "Reconciliation"
+    return single_form(request, form, "Upload a statement", submit="Read the file", back=back)
 
 
 @own_form
