@@ -44,12 +44,12 @@ def owner_form(view: View[P]) -> Callable[..., HttpResponse]:
     return require_http_methods(["GET", "HEAD", "POST"])(_signed_in(view, owner_only=True))
 
 
-def own_form(view: Callable[Concatenate[Request, P], R]) -> Callable[..., HttpResponse | R]:
+def signed_in_form(view: Callable[Concatenate[Request, P], R]) -> Callable[..., HttpResponse | R]:
     """Shows an owner or an accountant a form about their own account or the books, and takes its POST."""
     return require_http_methods(["GET", "HEAD", "POST"])(_signed_in(view, owner_only=False))
 
 
-def bookkeeping_action(view: View[P]) -> Callable[..., HttpResponse]:
+def signed_in_action(view: View[P]) -> Callable[..., HttpResponse]:
     """Changes only the books' own records, so an accountant's POST will do too."""
     return require_POST(_signed_in(view, owner_only=False))
 

@@ -16,7 +16,7 @@ from ledger.errors import Rejected
 from ledger.models import SecondFactor
 from recovery.links import base_url
 from recovery.notify import direct
-from recovery.web.access import Request, own_form, page
+from recovery.web.access import Request, page, signed_in_form
 from recovery.web.accounts import fields, once, throttle
 from recovery.web.rendering import form_page, show_rejection
 
@@ -62,7 +62,7 @@ def account(request: Request) -> HttpResponse:
     return form_page(request, "account/own.html", context, title="Your account")
 
 
-@own_form
+@signed_in_form
 def change_password(request: Request) -> HttpResponse:
     form = PasswordForm(request)
     if form.is_valid():
@@ -72,7 +72,7 @@ def change_password(request: Request) -> HttpResponse:
     return _form(request, form, "Change your password", button="Change password")
 
 
-@own_form
+@signed_in_form
 def change_email(request: Request) -> HttpResponse:
     form = EmailForm(request, email=request.user.email)
     if form.is_valid():
@@ -81,7 +81,7 @@ def change_email(request: Request) -> HttpResponse:
     return _form(request, form, "Your email address", button="Save")
 
 
-@own_form
+@signed_in_form
 def turn_on(request: Request) -> HttpResponse:
     if second_factor.is_on(request.user):
         return redirect("account")
@@ -109,7 +109,7 @@ def turn_on(request: Request) -> HttpResponse:
     return form_page(request, "account/turn_on.html", context, title="Turn on a second factor")
 
 
-@own_form
+@signed_in_form
 def turn_off(request: Request) -> HttpResponse:
     if not second_factor.is_on(request.user):
         return redirect("account")

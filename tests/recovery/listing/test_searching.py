@@ -12,7 +12,7 @@ from ledger.sealing import sealer
 from recovery.listing import entries, following, fragments, searching
 from recovery.listing.searching import Search
 from recovery.workers import jobs
-from tests.recovery.web.test_pages import words
+from tests.pages import words
 from tests.servers.shop import lost_answer, order, refusal, terms
 from tests.world import standing
 

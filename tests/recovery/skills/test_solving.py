@@ -13,8 +13,8 @@ from ledger import costs, inputs, prices
 from recovery.skills import cache, solving
 from recovery.skills.models import CacheLookup, Candidate, Skill
 from recovery.skills.sandbox import running
+from tests.pages import words
 from tests.programs import DOUBLES, SQUARES, doubling, fenced
-from tests.recovery.web.test_pages import words
 from tests.servers.model import done, error
 
 

@@ -13,8 +13,8 @@ from recovery.agent.workspace.sources import NewSource
 from recovery.skills import cache
 from recovery.skills.models import Skill
 from recovery.skills.sandbox import running
+from tests.pages import words
 from tests.programs import READ, TOTALS, asked_for_programs, fenced, totalling
-from tests.recovery.web.test_pages import words
 from tests.reporting import received, report_task, send, send_report, write
 from tests.servers.model import call, calls, error
 from tests.servers.shop import task_request, terms

@@ -6,7 +6,7 @@ import pytest
 
 from ledger import accounts
 from ledger.models import Grant
-from tests.recovery.web.test_pages import words
+from tests.pages import words
 from tests.servers.shop import order, payment, terms
 from tests.world import standing
 

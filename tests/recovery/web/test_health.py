@@ -2,7 +2,7 @@ from contextlib import closing
 
 from recovery.workers import presence
 from recovery.workers.models import Job, Worker
-from tests.recovery.web.test_pages import words
+from tests.pages import words
 from tests.world import freeze
 
 

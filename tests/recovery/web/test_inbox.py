@@ -11,7 +11,7 @@ from django.test.utils import CaptureQueriesContext
 
 from ledger import accounts
 from recovery.web import task_list
-from tests.recovery.web.test_pages import words
+from tests.pages import words
 from tests.servers.shop import lost_answer, lost_request, order, payment, refusal, task_request, terms
 from tests.world import operation, question, standing
 

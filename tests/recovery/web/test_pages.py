@@ -10,6 +10,7 @@ from ledger.models import Account, Event, Movement
 from recovery.notify import judging
 from recovery.notify.models import Notice
 from recovery.web import tasks, timeline, urls
+from tests.pages import words
 from tests.recovery.notify import scenes
 from tests.servers.shop import Reply, lost_answer, lost_request, order, payment, terms
 from tests.world import fresh, operation, question, standing
@@ -20,10 +21,6 @@ def in_doubt(world, shop):
     world.destination(shop.config(lookup=True, settle=None))
     shop.plan(lost_request())
     return world.run(order(text="private message"), grant=terms(max_operations=1))
-
-
-def words(response):
-    return " ".join(re.sub(r"<[^>]*>", " ", response.text).split())
 
 
 def stranger(**options):

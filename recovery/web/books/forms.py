@@ -1,3 +1,5 @@
+"""The forms of reconciliation."""
+
 from collections.abc import Iterator, Mapping
 from typing import Any
 from uuid import UUID

@@ -13,12 +13,12 @@ from ledger.models import Destination
 from recovery import reading
 from recovery.reconcile.books import schedules
 from recovery.reconcile.books.models import Comparison, Finding, Kind, Schedule, Standing, Statement
-from recovery.web.access import Request, bookkeeping_action, owner_form, page
-from recovery.web.reconciliation.forms import ScheduleForm
+from recovery.web.access import Request, owner_form, page, signed_in_action
+from recovery.web.books.forms import ScheduleForm
 from recovery.web.rendering import go_to, live_page, show_rejection, single_form
 
 _STATEMENTS_SHOWN = 20
-MEANINGS = {
+_MEANINGS = {
     Kind.DUPLICATE: "One operation is there more than once.",
     Kind.AMOUNT: "The amount, the currency or the direction is not the ledger's.",
     Kind.STATE: "They disagree on whether it happened.",
@@ -41,7 +41,7 @@ def overview(request: Request) -> HttpResponse:
             each.statement_id: each for each in Comparison.objects.filter(statement__in=list(paging)).order_by("id")
         }
         context = {
-            "kinds": [(kind, MEANINGS[kind], counts[kind]) for kind in Kind if kind in counts],
+            "kinds": [(kind, _MEANINGS[kind], counts[kind]) for kind in Kind if kind in counts],
             "has_findings": Finding.objects.exists(),
             "lists": [(each, latest.get(each.pk), ahead.get(each.pk)) for each in listed],
             "statements": [(each, runs.get(each.id)) for each in paging],
@@ -51,7 +51,7 @@ def overview(request: Request) -> HttpResponse:
         return live_page(request, "reconciliation/overview.html", context, title="Reconciliation")
 
 
-@bookkeeping_action
+@signed_in_action
 def compare_now(request: Request, name: str) -> HttpResponse:
     try:
         schedules.compare_now(destination=Destination.objects.get(name=name), by=request.user)

@@ -25,8 +25,8 @@ from recovery.reconcile.books.reader import reading as reader
 from recovery.reconcile.books.reader.reading import Choices, Reading
 from recovery.reconcile.books.reader.sheets import MAX_BYTES
 from recovery.reconcile.books.statements import Terms
-from recovery.web.access import Request, own_form, page
-from recovery.web.reconciliation.forms import TermsForm, UploadForm
+from recovery.web.access import Request, page, signed_in_form
+from recovery.web.books.forms import TermsForm, UploadForm
 from recovery.web.rendering import form_page, go_to, live_page, show_rejection, single_form
 
 PAGE_SIZE = 50
@@ -41,7 +41,7 @@ _RESULTS = {
 }
 
 
-@own_form
+@signed_in_form
 def upload(request: Request) -> HttpResponse:
     form = UploadForm(request.POST, request.FILES) if request.method == "POST" else UploadForm()
     if form.is_valid():
@@ -62,7 +62,7 @@ def upload(request: Request) -> HttpResponse:
     return single_form(request, form, "Upload a statement", submit="Read the file", back=back)
 
 
-@own_form
+@signed_in_form
 def columns(request: Request, statement_id: UUID) -> HttpResponse:
     statement = Statement.objects.select_related("destination").get(id=statement_id)
     posted = TermsForm(request.POST) if request.method == "POST" else None

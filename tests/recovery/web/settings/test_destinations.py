@@ -1,20 +1,17 @@
-"""The forms for destinations and models."""
+"""The forms for destinations."""
 
 import pytest
 
 from ledger import destinations as stored
 from ledger.models import Destination
-from recovery.agent.dialogue import endpoints
 from recovery.connectors.registry import KINDS
 from recovery.web.forms.destinations import FORMS
-from tests.recovery.web.test_pages import words
-from tests.servers.model import call, calls, error
+from tests.pages import words
 from tests.servers.receiver import Receiver
 from tests.servers.smtp import SmtpServer
 from tests.world import standing
 
 SECRET = "s3cret-0123456789-abcdef"
-MODEL = {"name": "local", "model": "scripted", "context_tokens": 8192, "timeout_seconds": 60, "stream": "on"}
 
 
 def settings_of(name):
@@ -127,22 +124,3 @@ def test_a_mistake_is_shown_beside_its_field_and_nothing_is_saved(owner, kind, f
 def test_a_folder_that_cannot_exist_fails_its_test(owner):
     page = owner.post("/settings/destinations/new-files", {"name": "a", "folder": "/" + "a" * 3000}, follow=True)
     assert "its test failed" in page.text
-
-
-def test_a_models_test_says_whether_it_can_call_tools(owner, model):
-    model.plan(calls(call("ping")), error(401, SECRET))
-    form = MODEL | {"base_url": model.url, "api_key": SECRET, "temperature": "0.2"}
-    pages = [owner.post("/settings/models/new", form, follow=True)]
-    pages += [owner.post("/settings/models/local/test", follow=True) for _ in range(2)]
-    for page, said in zip(pages, ["can call tools", "api_key", "did not call a tool"], strict=True):
-        assert (said in page.text, SECRET in page.text) == (True, False)
-    assert model.requests[0]["temperature"] == 0.2
-
-
-def test_a_change_to_a_model_keeps_its_key_and_its_other_parameters(world, owner, model):
-    world.model(model.config(api_key=SECRET, parameters={"seed": 7, "temperature": 1}))
-    url = "/settings/models/local/change"
-    assert owner.post(url, MODEL | {"base_url": "http://localhost:1/v1"}).status_code == 422
-    owner.post(url, MODEL)
-    settings = endpoints.current(endpoints.named("local").id).settings
-    assert (settings["parameters"], model.headers[0]["Authorization"]) == ({"seed": 7}, f"Bearer {SECRET}")

@@ -16,14 +16,14 @@ from recovery import reading
 from recovery.reconcile.books import findings as service
 from recovery.reconcile.books.models import Finding, Kind, Standing
 from recovery.web import words
-from recovery.web.access import Request, own_form
-from recovery.web.reconciliation.forms import ExplainForm, FilterForm
+from recovery.web.access import Request, signed_in_form
+from recovery.web.books.forms import ExplainForm, FilterForm
 from recovery.web.rendering import form_page, show_rejection
 
 PAGE_SIZE = 50
 
 
-@own_form
+@signed_in_form
 def findings(request: Request) -> HttpResponse:
     filters = FilterForm(request.GET)
     if not filters.is_valid():

@@ -9,20 +9,19 @@ from django.contrib import messages
 from django.db.models import Prefetch
 from django.http import Http404, HttpResponse
 from django.shortcuts import redirect
-from django.urls import path
 from django.views.decorators.http import require_safe
 
 from ledger import inputs
 from ledger.errors import Rejected
 from recovery.links import base_url
 from recovery.notify import channels, heartbeat, status
-from recovery.notify.forms import CONNECTIONS, HabitsForm, HeartbeatForm
 from recovery.notify.media.base import Settings
 from recovery.notify.media.webhook import Webhook
 from recovery.notify.models import Channel, Delivery, Medium, Monitor, Topic
 from recovery.web import actions
 from recovery.web.access import Request, owner_form
 from recovery.web.accounts import once
+from recovery.web.forms.notifications import CONNECTIONS, HabitsForm, HeartbeatForm
 from recovery.web.rendering import form_page, live_page, show_rejection
 
 _SHOWN = 20  # of the latest messages, and of those that failed
@@ -137,17 +136,3 @@ switch_off = _button(partial(channels.switch, on=False), "The channel is off.")
 remove = _button(channels.remove, "The channel is removed, and its settings are erased.")
 retry = _button(channels.retry, "It is being tried again.")
 stop_heartbeat = _button(heartbeat.stop, "The heartbeat is stopped.")
-
-urlpatterns = [
-    path("settings/notifications", overview, name="notifications"),
-    path("settings/notifications/new/<str:medium>", add, name="add-channel"),
-    path("settings/notifications/<uuid:channel_id>", edit, name="edit-channel"),
-    path("settings/notifications/<uuid:channel_id>/test", send_test, name="test-channel"),
-    path("settings/notifications/<uuid:channel_id>/on", switch_on, name="switch-channel-on"),
-    path("settings/notifications/<uuid:channel_id>/off", switch_off, name="switch-channel-off"),
-    path("settings/notifications/<uuid:channel_id>/remove", remove, name="remove-channel"),
-    path("settings/notifications/messages/<uuid:delivery_id>/retry", retry, name="retry-delivery"),
-    path("settings/notifications/secret", webhook_secret, name="webhook-secret"),
-    path("settings/notifications/heartbeat", set_heartbeat, name="set-heartbeat"),
-    path("settings/notifications/heartbeat/stop", stop_heartbeat, name="stop-heartbeat"),
-]

@@ -4,7 +4,7 @@ import pytest
 
 from ledger.models import Event
 from recovery.web import timeline
-from tests.recovery.web.test_pages import words
+from tests.pages import words
 from tests.reporting import ANA, INVOICES, read, report_task, reporter, send, write
 from tests.servers.model import call, calls, done, error
 from tests.servers.shop import terms

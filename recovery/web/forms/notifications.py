@@ -1,17 +1,17 @@
-"""What an owner fills in. These only collect text: `channels` and the media say what is valid."""
+"""The forms for a channel and the heartbeat. They only collect text: `recovery.notify` says what is valid."""
 
 from django import forms
 
 from recovery.notify.channels import LONGEST_NAME, MOST_MINUTES
 from recovery.notify.models import Medium
+from recovery.web.forms.base import plain
 
 _REMINDERS = [(0, "Never"), (1, "Every hour"), (4, "Every 4 hours"), (24, "Every day"), (168, "Every week")]
 _HEADS = [(0, "Never"), (1, "Every day"), (7, "Every 7 days"), (30, "Every 30 days")]
 
 
 def _text(label: str, help_text: str = "", *, required: bool = True) -> forms.CharField:
-    widget = forms.TextInput({"autocomplete": "off", "autocapitalize": "none", "spellcheck": "false"})
-    return forms.CharField(label=label, help_text=help_text, required=required, widget=widget)
+    return forms.CharField(label=label, help_text=help_text, required=required, widget=plain())
 
 
 def _time(label: str) -> forms.TimeField:

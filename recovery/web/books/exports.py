@@ -15,7 +15,7 @@ from ledger.errors import Rejected
 from ledger.exports import exporting
 from recovery import downloads
 from recovery.reconcile.books import findings, schedules
-from recovery.web.access import Request, own_form, page
+from recovery.web.access import Request, page, signed_in_form
 from recovery.web.forms.base import plain
 from recovery.web.rendering import form_page, show_rejection
 
@@ -54,7 +54,7 @@ class ExportForm(forms.Form):
         return inputs.parse(exporting.NewExport, given)
 
 
-@own_form
+@signed_in_form
 def export(request: Request) -> HttpResponseBase:
     last = timezone.localdate().replace(day=1) - timedelta(days=1)
     last_month = {"first": last.replace(day=1).isoformat(), "to": last.isoformat()}

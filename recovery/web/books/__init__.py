@@ -1,0 +1,1 @@
+"""The pages under /books: exports, the audit trail and reconciliation."""

@@ -1,0 +1,1 @@
+from tests.recovery.reconcile.books.conftest import payouts  # noqa: F401

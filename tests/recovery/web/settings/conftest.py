@@ -1,0 +1,1 @@
+from tests.recovery.notify.conftest import receiver  # noqa: F401
