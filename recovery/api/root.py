@@ -10,16 +10,18 @@ from ninja.parser import Parser
 from ninja.renderers import BaseRenderer
 
 from ledger import exact_json
-from recovery.api import (
-    access,
-    books_routes,
-    document,
-    finding_routes,
-    model_routes,
-    operation_routes,
-    outcome_routes,
-    problems,
-    routes,
+from recovery.api import access, document, problems
+from recovery.api.routes import (
+    destinations,
+    exports,
+    findings,
+    grants,
+    models,
+    operations,
+    outcomes,
+    questions,
+    sending,
+    tasks,
 )
 
 
@@ -56,11 +58,7 @@ api = _Api(
     renderer=_ExactRenderer(),
     docs_url=None,
 )
-api.add_router("", routes.router)
-api.add_router("", operation_routes.router)
-api.add_router("", model_routes.router)
-api.add_router("", books_routes.router)
-api.add_router("", finding_routes.router)
-api.add_router("", outcome_routes.router)
+for _routes in destinations, grants, tasks, questions, sending, operations, models, exports, findings, outcomes:
+    api.add_router("", _routes.router)
 for _kind in (Exception, AuthenticationError, HttpError, ValidationError):
     api.exception_handler(_kind)(problems.explain)

@@ -18,6 +18,8 @@ from recovery.agent.models import Step
 from recovery.outside import progress
 from recovery.questions.models import Decision, Question
 
+PAGE_SIZE = 100
+
 
 class DestinationOut(BaseModel):
     """Never the configuration: any part of it may be secret."""

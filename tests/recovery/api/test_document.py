@@ -25,10 +25,11 @@ from tests.world import call, operation, question
 EXAMPLES = int(os.environ.get("FUZZ_EXAMPLES", 2))
 
 
-def test_every_route_documents_its_problems(world):
+def test_every_route_documents_what_it_does_and_its_problems(world):
     document = world.browser().get("/api/v1/openapi.json").json()
     routes = [route for methods in document["paths"].values() for route in methods.values()]
     assert all({"401", "422", "429"} <= route["responses"].keys() and route["security"] for route in routes)
+    assert [route["operationId"] for route in routes if not route.get("description")] == []
     assert len({route["operationId"] for route in routes}) == len(routes)
     assert "application/problem+json" in document["components"]["responses"]["Problem429"]["content"]
 

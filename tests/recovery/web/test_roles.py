@@ -153,10 +153,12 @@ def test_only_an_owners_post_with_its_csrf_token_changes_anything(world, urls):
 
 def test_the_api_takes_a_token_of_the_right_role_and_never_a_session(world, urls):
     tokens = {role: world.api(role) for role in ("accountant", "agent", "owner")}
+    strangers = [Client(headers={"Host": "localhost"} | header) for header in ({}, {"Authorization": "Bearer nö"})]
+    strangers.append(world.browser())
     for roles, lines in API.items():
         for method, route in (line.split(":") for line in lines.split()):
             path = urls[f"api/v1/{route}"].removeprefix("/api/v1")
-            assert call(world.browser(), method, path, {}).status_code == 401, path
+            assert [call(each, method, path, {}).status_code for each in strangers] == [401] * 3, path
             for role, client in tokens.items():
                 status = call(client, method, path, {}).status_code
                 assert (status == 403, status < 500) == (role not in roles.split(), True), (role, method, path)

@@ -30,6 +30,10 @@ class Renewal(Input):
 
 @router.post("/operations", auth=OWNER_OR_AGENT, response={200: shapes.OperationDetail, 201: shapes.OperationDetail})
 def propose_operation(request: Request, body: proposing.NewOperation) -> Status[shapes.OperationDetail]:
+    """Proposes one action under a standing grant, as a task of one step.
+
+    The same key and arguments again get what is known, with a 200. Other arguments under that key are a 409.
+    """
     operation_id, created = proposing.propose(body, by=request.auth)
     return Status(201 if created else 200, _read(request, operation_id))
 
@@ -38,6 +42,10 @@ def propose_operation(request: Request, body: proposing.NewOperation) -> Status[
 def read_operation(
     request: Request, response: HttpResponse, operation_id: UUID, query: Query[Waiting]
 ) -> shapes.OperationDetail:
+    """What is known about an operation, at once or within `wait` seconds.
+
+    A wait ends when the status is neither `working` nor `waiting` or, with `seen`, when it is any other than that.
+    """
     found = _read(request, operation_id)
     unwanted = (query.seen,) if query.seen else _UNSETTLED
     if query.wait and found.status in unwanted:
@@ -47,12 +55,14 @@ def read_operation(
 
 @router.post("/operations/{operation_id}/reopen", auth=OWNER, response=shapes.OperationDetail)
 def reopen_operation(request: Request, operation_id: UUID) -> shapes.OperationDetail:
+    """Takes a denial back. Tasks that it had stopped go on."""
     follow_up.reopen(operation_id=operation_id, by=request.auth)
     return _read(request, operation_id)
 
 
 @router.post("/operations/{operation_id}/begin", auth=OWNER_OR_AGENT, response={201: attempts.Lease})
 def begin_operation(request: Request, operation_id: UUID) -> Status[attempts.Lease]:
+    """Commits an attempt at the agent's own tool, and gives its lease. Run the tool only after a 201."""
     if lease := attempts.begin(operation_id=operation_id, by=request.auth):
         return Status(201, lease)
     # Not a 200, so that a caller who checks only for success does not run the tool.
@@ -61,17 +71,20 @@ def begin_operation(request: Request, operation_id: UUID) -> Status[attempts.Lea
 
 @router.post("/operations/{operation_id}/renew", auth=OWNER_OR_AGENT, response=attempts.Lease)
 def renew_lease(request: Request, operation_id: UUID, body: Renewal) -> attempts.Lease:
+    """Extends the lease while the tool runs. Call it every third of `seconds`, even once `held` is false."""
     return attempts.renew(operation_id=operation_id, fence=body.fence, by=request.auth)
 
 
 @router.post("/operations/{operation_id}/answer", auth=OWNER_OR_AGENT, response=shapes.OperationDetail)
 def report_answer(request: Request, operation_id: UUID, body: attempts.Answer) -> shapes.OperationDetail:
+    """Stores how the agent's own tool ended, however late. It is safe to repeat."""
     attempts.record_answer(body, operation_id=operation_id, by=request.auth)
     return _read(request, operation_id)
 
 
 @router.post("/operations/{operation_id}/lookup", auth=OWNER_OR_AGENT, response=shapes.OperationDetail)
 def report_lookup(request: Request, operation_id: UUID, body: attempts.Lookup) -> shapes.OperationDetail:
+    """Stores what the agent's own lookup saw. A find confirms the operation, and a miss is only noted."""
     attempts.record_lookup(body, operation_id=operation_id, by=request.auth)
     return _read(request, operation_id)
 

@@ -1,3 +1,5 @@
+"""Where the ledger differs from a destination's list or a statement."""
+
 from datetime import datetime
 from uuid import UUID
 
@@ -6,7 +8,7 @@ from ninja import Router, Schema, Status
 
 from recovery import reading
 from recovery.api.access import OWNER_OR_ACCOUNTANT, Request
-from recovery.api.routes import PAGE_SIZE
+from recovery.api.shapes import PAGE_SIZE
 from recovery.reconcile.books import findings
 from recovery.reconcile.books.models import Finding, Kind, Standing
 
@@ -44,6 +46,7 @@ class FindingPage(Schema):
 def list_findings(
     request: Request, status: Standing | None = None, kind: Kind | None = None, before: UUID | None = None
 ) -> FindingPage:
+    """The newest 100 findings. For older ones, pass `next` as `before`."""
     with reading.snapshot():
         chosen = Finding.objects.select_related("destination", "explained_by").order_by("-at", "-id")
         chosen = chosen.filter(**{name: value for name, value in (("standing", status), ("kind", kind)) if value})
@@ -57,6 +60,7 @@ def list_findings(
 
 @router.post("/findings/{finding_id}/explanation", response={201: FindingOut})
 def explain_finding(request: Request, finding_id: UUID, body: findings.Explanation) -> Status[FindingOut]:
+    """Explains an open finding, with a reason that goes into the audit trail. Any other is a 409."""
     return Status(201, _out(findings.explain(body, finding_id=finding_id, by=request.auth)))
 
 

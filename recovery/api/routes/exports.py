@@ -1,3 +1,5 @@
+"""What an accountant takes away: the files of a period, and the signed head."""
+
 from django.http import HttpResponse, StreamingHttpResponse
 from ninja import Router
 
@@ -11,9 +13,11 @@ router = Router()
 
 @router.post("/exports", auth=OWNER_OR_ACCOUNTANT)
 def export(request: Request, body: exporting.NewExport) -> StreamingHttpResponse:
+    """Streams the record of a period as a file, and notes the export in the audit trail."""
     return downloads.respond(exporting.begin(body, by=request.auth), to=request.auth)
 
 
 @router.get("/audit-trail/head", auth=OWNER_OR_ACCOUNTANT)
 def read_head(request: Request) -> HttpResponse:
+    """The audit trail's latest signed head, with the public key. It is a 404 until an event has been sealed."""
     return HttpResponse(Head.objects.latest().document, "application/json")

@@ -13,8 +13,7 @@ from recovery.agent.dialogue.models import Endpoint
 from recovery.agent.workspace import artifacts, sources
 from recovery.api import model_shapes as shapes
 from recovery.api.access import OWNER, OWNER_OR_AGENT, Request
-
-PAGE_SIZE = 100
+from recovery.api.shapes import PAGE_SIZE
 
 router = Router()
 
@@ -25,16 +24,19 @@ class NewModel(endpoints.Config):
 
 @router.post("/models", auth=OWNER, response={201: shapes.ModelOut})
 def create_model(request: Request, body: NewModel) -> Status[shapes.ModelOut]:
+    """Sets up a model on a server that speaks OpenAI's API. The address and the key are never returned."""
     return Status(201, shapes.model(endpoints.create(name=body.name, config=body, by=request.auth)))
 
 
 @router.put("/models/{slug:name}", auth=OWNER, response=shapes.ModelOut)
 def configure_model(request: Request, name: str, body: endpoints.Config) -> shapes.ModelOut:
+    """Replaces all of a model's settings."""
     return shapes.model(endpoints.configure(Endpoint.objects.get(name=name), config=body, by=request.auth))
 
 
 @router.get("/tasks/{task_id}/checkpoint", response=shapes.CheckpointOut)
 def read_checkpoint(request: Request, task_id: UUID) -> shapes.CheckpointOut:
+    """What was asked, what is verified, what may be done next, what has happened, and what is uncertain."""
     with reading.snapshot():
         task = reading.tasks_for(request.auth).get(id=task_id)
         present = checkpoint.build(task, clock.now())
@@ -43,11 +45,13 @@ def read_checkpoint(request: Request, task_id: UUID) -> shapes.CheckpointOut:
 
 @router.post("/tasks/{task_id}/corrections", auth=OWNER, response={201: checkpoint.Correction})
 def add_correction(request: Request, task_id: UUID, body: corrections.NewCorrection) -> Status[checkpoint.Correction]:
+    """Gives the model an instruction with its next turn. What it wrote before is not sent without asking."""
     return Status(201, checkpoint.correction(corrections.add(body, task_id=task_id, by=request.auth)))
 
 
 @router.put("/tasks/{task_id}/sources/{name}", auth=OWNER_OR_AGENT, response=shapes.CheckpointOut)
 def replace_source(request: Request, task_id: UUID, name: str, body: sources.Content) -> shapes.CheckpointOut:
+    """Adds or replaces a source of a model's task. Work that was built on an older version becomes stale."""
     source = inputs.parse(sources.NewSource, body.model_dump() | {"name": name})
     corrections.replace_source(source, task_id=reading.tasks_for(request.auth).get(id=task_id).id, by=request.auth)
     return read_checkpoint(request, task_id)
@@ -55,6 +59,7 @@ def replace_source(request: Request, task_id: UUID, name: str, body: sources.Con
 
 @router.put("/tasks/{task_id}/recipients", auth=OWNER_OR_AGENT, response=shapes.CheckpointOut)
 def replace_recipients(request: Request, task_id: UUID, body: corrections.NewRecipients) -> shapes.CheckpointOut:
+    """Replaces the recipients of a model's task. The grant alone says whom it can reach."""
     task = reading.tasks_for(request.auth).get(id=task_id)
     corrections.replace_recipients(body.recipients, task_id=task.id, by=request.auth)
     return read_checkpoint(request, task_id)
@@ -62,12 +67,14 @@ def replace_recipients(request: Request, task_id: UUID, body: corrections.NewRec
 
 @router.get("/tasks/{task_id}/artifacts/{name}", auth=OWNER_OR_AGENT, response=shapes.ArtifactOut)
 def read_artifact(request: Request, task_id: UUID, name: str, version: int | None = None) -> shapes.ArtifactOut:
+    """A file that the task has written: that `version`, or the latest."""
     with reading.snapshot():
         return shapes.artifact(artifacts.stored(reading.tasks_for(request.auth).get(id=task_id).id, name, version))
 
 
 @router.get("/tasks/{task_id}/model-calls", response=shapes.ModelCallPage)
 def list_model_calls(request: Request, task_id: UUID, after: int = 0) -> shapes.ModelCallPage:
+    """The oldest 100 calls that the task has made to a model. For later ones, pass `next` as `after`."""
     with reading.snapshot():
         task = reading.tasks_for(request.auth).get(id=task_id)
         found = list(reading.model_calls(task).filter(id__gt=after)[: PAGE_SIZE + 1])
