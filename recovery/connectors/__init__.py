@@ -1,1 +1,1 @@
-"""The code for each kind of destination. A new connector is one folder and one line in `registry`."""
+"""The code for each kind of destination. docs/architecture.md says how to add one."""
