@@ -2,7 +2,7 @@ PYTHON ?= python3
 PORT ?= 8000
 
 .PHONY: install demo test drill soak lint real-model real-model-solve
-.PHONY: bench-journal bench-turns bench-export bench-comparison bench-skills bench-validator
+.PHONY: bench-journal bench-turns bench-export bench-comparison bench-skills bench-validator bench-backup
 .PHONY: bench bench-idle bench-scale bench-recovery
 
 install: .venv/installed
@@ -46,6 +46,9 @@ bench-journal: .venv/bench
 
 bench-recovery: .venv/bench
 	@.venv/bin/python -m tests.bench.recovery
+
+bench-backup: install
+	@.venv/bin/python -m tests.bench.backups
 
 bench-scale: install
 	@.venv/bin/python -m tests.bench.scale

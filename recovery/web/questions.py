@@ -16,7 +16,7 @@ from ledger.errors import Conflict, Invalid
 from ledger.grants import coverage
 from ledger.inputs import MAX_PROSE
 from ledger.models import Change, Operation, Source, State
-from ledger.models.operations import BULKY
+from ledger.models.operations import BULKY, ORIGINAL
 from recovery import reading
 from recovery.agent import history, premises
 from recovery.outcomes import minutes
@@ -120,6 +120,7 @@ def _render(request: Request, question_id: UUID, **from_form: str) -> HttpRespon
             "operation": operation,
             "running": bool(reading.running([operation.id])),
             "what_happened": operation.evidence.filter(source__in=[Source.ANSWER, Source.TAKEOVER])
+            .exclude(attempt__worker=ORIGINAL)
             .defer("body")
             .last(),
             "in_doubt": operation.state in (State.UNKNOWN, State.RECORDED),
@@ -178,6 +179,8 @@ def _retry(seen: Situation) -> str:
     facts, name = seen.facts, seen.operation.destination.name
     if facts.answer_is_cached and facts.window_ends_at:
         return f"Until {words.when(facts.window_ends_at)}, {name} would only repeat its last answer."
+    if seen.operation.task.unseen_since:
+        return f"At worst it happens twice: {name} cannot recognise the same thing in other words."
     if facts.effects_after_another_attempt == 1 and facts.last_replay_at:
         left = words.span(facts.last_replay_at - facts.now)
         return f"No harm for {left} more, until {words.when(facts.last_replay_at)}: {name} will ignore a repeat."

@@ -194,7 +194,8 @@ def test_a_models_later_call_needs_a_person_since_no_key_would_find_it_reworded(
     restore(world)
     resume(world)
     assert (question(task).reason, shop.requests) == ("may_be_reworded", [])
-    assert "this or anything like it" in world.browser().get(f"/questions/{question(task).id}").text
+    asked = world.browser().get(f"/questions/{question(task).id}").text
+    assert ("this or anything like it" in asked, "No harm" in asked) == (True, False)
     world.decide(task, "approve")
     assert (ending(task), len(shop.requests)) == ("completed", 1)
 
