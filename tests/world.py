@@ -101,7 +101,7 @@ class World:
         orphans = takeover.orphans(clock.now())
         for task_id in orphans:
             takeover.take_over(task_id)
-        for operation_id in attempts.lapsed(clock.now()):
+        for operation_id in sweeper.lapsed_leases(clock.now()):
             attempts.take_over(operation_id)
         due = sweeper.due_operations(clock.now())
         for operation_id in due:

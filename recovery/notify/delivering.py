@@ -7,10 +7,11 @@ from uuid import UUID
 
 from django.conf import settings
 from django.db import transaction
-from django.db.models import QuerySet
+from django.db.models import Exists, OuterRef, Q, QuerySet
 
 from ledger import clock, vault
 from ledger.models import Head
+from ledger.queries import compiled
 from recovery import live
 from recovery.notify import channels, gathering, heads, judging, outbox, quiet, wording
 from recovery.notify.direct import Mail
@@ -36,6 +37,8 @@ class Claimed:
 
 def due_channels(now: datetime) -> list[UUID]:
     """Those that a job could serve now."""
+    if not _concerned(now):
+        return []
     busy = _busy(now)
     if len(busy) >= _most_at_once():
         return []
@@ -154,6 +157,15 @@ def _keep_watching(ended: Delivery, now: datetime) -> None:
     Notice.objects.bulk_create(
         Notice(channel=channel, topic=Topic.REMINDER, question_id=each, due_at=now) for each in questions
     )
+
+
+@compiled
+def _concerned(now: datetime) -> QuerySet[Channel, UUID]:
+    """A channel that has anything in the outbox, or a head due. Most sweeps find none, and need look no closer."""
+    waiting = Exists(_due(now).filter(channel=OuterRef("id")))
+    noticed = Exists(Notice.objects.filter(channel=OuterRef("id"), delivery=None, due_at__lte=now))
+    concerned = Channel.objects.filter(Q(waiting) | Q(noticed) | Q(head_due_at__lte=now), enabled=True)
+    return concerned.values_list("id", flat=True)[:1]
 
 
 def _due(now: datetime) -> QuerySet[Delivery]:

@@ -7,6 +7,7 @@ sent again.
 import logging
 import threading
 from datetime import datetime
+from typing import TypeVar
 from uuid import UUID
 
 from django.db import connection
@@ -14,12 +15,13 @@ from django.db.models import Min, QuerySet
 from django.db.models.functions import Now
 
 from ledger import clock
-from ledger.models import Operation
+from ledger.models import Attempt, Operation
 from ledger.queries import compiled
 from ledger.sealing import sealer
 from recovery.listing import following
 from recovery.notify import delivering
 from recovery.notify.heartbeat import due as due_pings
+from recovery.notify.models import Monitor
 from recovery.outside import attempts
 from recovery.reconcile import takeover
 from recovery.reconcile.books import claims
@@ -27,6 +29,7 @@ from recovery.workers import broker, jobs, presence, wakeups
 from recovery.workers.models import Job, Wakeup, Worker
 
 log = logging.getLogger(__name__)
+T = TypeVar("T")
 
 _INTERVAL_SECONDS = 0.5
 # A queue is topped up to this length and no further, so that repeats cannot pile up while workers are busy or away.
@@ -67,15 +70,15 @@ def sweep() -> None:
     now = clock.now()
     for task_id in takeover.orphans(now)[: _room(Job.RECOVERY)]:
         jobs.take_over.delay(str(task_id))
-    for operation_id in attempts.lapsed(now)[: _spare_room()]:
+    for operation_id in _fitting(lapsed_leases(now)):
         jobs.take_over_lease.delay(str(operation_id))
-    for channel_id in delivering.due_channels(now)[: _spare_room()]:
+    for channel_id in _fitting(delivering.due_channels(now)):
         jobs.notify.delay(str(channel_id))
-    for _ in due_pings(now)[: _spare_room()]:
+    for _ in _fitting(_due_pings(now)):
         jobs.ping.delay()
-    for operation_id in due_operations(now)[: _spare_room()]:
+    for operation_id in _fitting(due_operations(now)):
         jobs.reconcile.delay(str(operation_id))
-    for comparison_id in claims.due(now)[: _spare_room()]:
+    for comparison_id in _fitting(claims.due(now)):
         jobs.compare.delay(comparison_id)
     for task_id in woken_tasks(now)[: _room(Job.AGENT)]:
         jobs.run.delay(str(task_id))
@@ -101,6 +104,21 @@ def _has_events_to_file() -> bool:
 def _spare_room() -> int:
     """Half of the room in the recovery queue. The other half stays free for taking tasks over."""
     return _room(Job.RECOVERY) // 2
+
+
+@compiled
+def lapsed_leases(now: datetime) -> QuerySet[Attempt, UUID]:
+    return attempts.lapsed(now)[:_QUEUE_LENGTH]
+
+
+@compiled
+def _due_pings(now: datetime) -> QuerySet[Monitor]:
+    return due_pings(now)
+
+
+def _fitting(due: list[T]) -> list[T]:
+    """Most sweeps find nothing, and need not ask Redis."""
+    return due and due[: _spare_room()]
 
 
 def _room(queue: Job) -> int:

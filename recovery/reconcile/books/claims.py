@@ -12,6 +12,7 @@ from django.db import InterfaceError, OperationalError, connection, transaction
 from django.db.models import Exists, QuerySet
 
 from ledger import clock
+from ledger.queries import compiled
 from recovery import live
 from recovery.reconcile.books.models import Comparison, Schedule, Statement
 
@@ -24,6 +25,7 @@ class Lost(Exception):
     """The comparison was replaced, or given to another worker."""
 
 
+@compiled
 def due(now: datetime) -> QuerySet[Comparison, int]:
     """The one that has waited longest, unless one is in hand."""
     unended = Comparison.objects.filter(due_at__isnull=False)
