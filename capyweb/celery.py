@@ -1,5 +1,6 @@
 """The Celery application. It only wakes workers up: PostgreSQL holds the work, and the sweeper repeats what is lost."""
 
+import gc
 import os
 
 from celery import Celery, signals
@@ -8,6 +9,8 @@ os.environ.setdefault("DJANGO_SETTINGS_MODULE", "capyweb.settings")
 
 from django.conf import settings
 from django.db import close_old_connections
+
+from capyweb.retiring import Retirement
 
 # Celery reads these in preference to its configuration. They would belong to some other project.
 for _name in ("CELERY_BROKER_URL", "CELERY_BROKER_READ_URL", "CELERY_BROKER_WRITE_URL", "CELERY_RESULT_BACKEND"):
@@ -55,6 +58,12 @@ def _keep_our_logging(**_: object) -> None:
     """With a receiver here, Celery adds no handlers and no format of its own."""
 
 
+@signals.worker_before_create_process.connect
+def _freeze(**_: object) -> None:
+    """See `memory.loading`. Celery has loaded more since."""
+    gc.freeze()
+
+
 @signals.worker_process_init.connect
 def _take_presence(**_: object) -> None:
     from recovery.workers import jobs
@@ -62,6 +71,14 @@ def _take_presence(**_: object) -> None:
 
     (queue,) = app.amqp.queues.consume_from
     jobs.start_process(Job(queue))
+
+
+@signals.worker_process_init.connect
+def _retire_when_idle(**_: object) -> None:
+    if settings.WORKER_PROCESSES > 1:  # or the queue would have nobody for a moment, and be reported as dead
+        retirement = Retirement()
+        signals.task_prerun.connect(retirement.job_begins, weak=False)
+        signals.task_postrun.connect(retirement.job_ends, weak=False)
 
 
 @signals.task_postrun.connect

@@ -1,6 +1,5 @@
 """The parts of an instance. `up` runs them all, and compose gives each a container. Django must be set up first."""
 
-import gc
 import logging
 import signal
 import socket
@@ -18,8 +17,10 @@ from capyweb import memory
 log = logging.getLogger(__name__)
 
 MIGRATION_LOCK = int.from_bytes(b"capyweb!")
-# Libraries import these at their first use, which would be after the fork, and so once in every process.
-_LOADED_LATE = (
+# Each also names what libraries import only at its first use, which would be after the fork, in every process.
+_FOR_A_WORKER = (
+    "capyweb.celery",
+    "recovery.workers.jobs",
     "celery.bin.celery",
     "celery.apps.worker",
     "celery.concurrency.prefork",
@@ -30,7 +31,7 @@ _LOADED_LATE = (
     "cffi.cparser",
     "encodings.idna",
 )
-_LOADED_LATE_FOR_A_MODEL = ("httpcore2", "anyio._backends._asyncio")
+_FOR_A_MODEL = ("recovery.agent.dialogue.client", "httpcore2", "anyio._backends._asyncio")
 
 
 def migrate() -> None:
@@ -52,13 +53,13 @@ def migrate() -> None:
 
 def load_what_is_shared() -> None:
     """What two or more of the parts need, for a process that is about to fork them."""
-    gc.collect()  # what migrating left
-    _load("capyweb.celery", "recovery.workers.jobs", "recovery.workers.sweeper", *_LOADED_LATE)
+    _load(*_FOR_A_WORKER, "recovery.workers.sweeper")
 
 
 def web(*, host: str, port: int) -> None:
     import uvicorn
 
+    memory.share_one_heap()
     _load("capyweb.asgi", settings.ROOT_URLCONF)
     # A 503 is the health check doing its job, and is asked for several times a second while an instance starts.
     logging.getLogger("django.request").addFilter(lambda record: record.getMessage() != "Service Unavailable: /healthz")
@@ -77,14 +78,16 @@ def web(*, host: str, port: int) -> None:
 
 
 def worker(queue: str) -> None:
-    _load("capyweb.celery", "recovery.workers.jobs", *_LOADED_LATE)
+    _load(*_FOR_A_WORKER)
     from capyweb.celery import app
+    from recovery.connectors.wire import verifying_context
     from recovery.skills.sandbox import running
     from recovery.workers import stopping
 
     if queue == "agent":
         # It is slow to load. Loaded before the fork, it is shared, and ready in the successor of a killed worker.
-        _load("recovery.agent.dialogue.client", *_LOADED_LATE_FOR_A_MODEL)
+        _load(*_FOR_A_MODEL)
+        verifying_context(None)  # the system's authorities take some megabytes
     _quieten_celery()
     stopping.prepare()
     if queue == "agent" and (problem := running.problem_at_start()):  # before the fork, so that it is tried once

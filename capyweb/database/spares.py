@@ -10,6 +10,8 @@ from functools import cache
 import psycopg
 from psycopg import pq
 
+from capyweb import memory
+
 MOST = 4
 SECONDS_UNUSED = 20  # after which one is closed, since each holds several megabytes of the server's memory
 _SECONDS_TO_ANSWER = 1
@@ -54,9 +56,10 @@ class Spares:
                     connection.close()
                 if not self._until:
                     self._is_expiring = False
-                    return
+                    break
                 soonest = min(self._until.values())
             time.sleep(soonest - now)
+        memory.give_back()  # the process has most likely come to rest
 
 
 def of_this_process() -> Spares:

@@ -42,10 +42,7 @@ def up(folder: DataFolder, *, port: int, demo: bool) -> None:
         with memory.loading():
             django.setup()
         log_lines.capture_the_rest()
-        with connections.explaining_database_errors(folder):
-            roles.migrate()
-        os.chdir("/")  # Celery puts the current directory on the import path
-        roles.load_what_is_shared()
+        _migrate_and_load(folder)
 
         web, *workers = parts = _parts(folder, port)
         practice = Child("Demo", python("capyweb.demo", address), folder.run)
@@ -96,6 +93,22 @@ def _start_servers(folder: DataFolder, stack: ExitStack) -> list[Server]:
     keys.create_missing(folder, database_exists=exists)
     print(f"Starting Capyweb, with its data in {folder.path}. Ctrl-C stops it.", flush=True)
     return stack.enter_context(servers.started(folder, postgres=own_database, redis=own_redis))
+
+
+def _migrate_and_load(folder: DataFolder) -> None:
+    """Migrating has a process of its own, or what it leaves in memory would stay in every part."""
+    migration = Part("Migration", ["migrate"], folder.run)
+    try:
+        migration.start()
+        os.chdir("/")  # Celery puts the current directory on the import path
+        roles.load_what_is_shared()
+        assert migration.process
+        while (status := migration.process.poll()) is None:
+            time.sleep(TICK / 4)
+    finally:
+        migration.kill()
+    if status:
+        raise SetupError("The database could not be brought up to date, for the reason above.")
 
 
 def _parts(folder: DataFolder, port: int) -> list[Child]:

@@ -16,6 +16,7 @@ from pathlib import Path
 import httpx
 import psutil
 
+from capyweb import retiring
 from capyweb.database import spares
 from tests.browser import PASSWORD
 from tests.recovery.web.accounts.test_instance import listen, post, visitor
@@ -26,6 +27,7 @@ from tests.servers.shop import lost_answer, order, task_request
 
 MOST_MEGABYTES, MOST_PERCENT = 600, 5
 SECONDS_TO_REST = spares.SECONDS_UNUSED + 10
+SECONDS_TO_RETIRE = retiring.SECONDS_IDLE + retiring.SECONDS_OF_SPREAD + 15  # sealing is a job too, and comes late
 SECONDS_WATCHED = 60  # the longest that any routine job waits for its turn
 PARTS = {
     "web": "Web",
@@ -40,9 +42,13 @@ PAGES = ("", "tasks", "tasks/new", "grants", "books", "books/audit-trail", "outc
 
 def test_the_idle_stack_is_small_and_quiet(tmp_path, shop, model):
     with Instance(tmp_path) as instance:
-        readings = [watch(instance, "Freshly started")]
+        readings = [watch(instance, "Freshly started", SECONDS_TO_REST)]
         use(instance, shop, model)
-        readings.append(watch(instance, "After use"))
+        print(f"\nStraight after use, with no bound: {total_megabytes(read(instance)):.0f} MB")
+        readings.append(watch(instance, "Idle after use", SECONDS_TO_RETIRE))
+        assert instance.is_healthy()
+        assert not re.search(r"\b(error|critical)\b", instance.output, re.IGNORECASE), instance.output
+        until(instance, instance.call("POST", "/tasks", report_task()).json()["id"], "completed")
     assert all(megabytes < MOST_MEGABYTES and percent < MOST_PERCENT for megabytes, percent in readings), readings
 
 
@@ -83,9 +89,9 @@ def use(instance, shop, model):
     assert len(shop.effects) == 4 + 2 * 20 + 12
 
 
-def watch(instance, title):
+def watch(instance, title, seconds_to_rest):
     """Prints a table, and returns its totals."""
-    time.sleep(SECONDS_TO_REST)
+    time.sleep(seconds_to_rest)
     before, started = read(instance), time.monotonic()
     time.sleep(SECONDS_WATCHED)
     after, elapsed = read(instance), time.monotonic() - started
@@ -100,6 +106,11 @@ def watch(instance, title):
     for name, count, megabytes, percent in rows:
         print(f"{name:20}{count or '':>10}{megabytes:10.0f}{percent:13.2f}")
     return total[2:]
+
+
+def total_megabytes(parts):
+    readings = list(chain(*parts.values()))
+    return (sum(each.pss for each in readings) + shared_with_others(readings)) / 1e6
 
 
 def read(instance):
