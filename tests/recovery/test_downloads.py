@@ -11,7 +11,7 @@ import pytest
 import uvicorn
 from django.db import connection
 
-from capyweb import books
+from capyweb import output
 from capyweb.errors import SetupError
 from ledger import accounts
 from ledger.exports import csv_files, exporting
@@ -166,14 +166,14 @@ def test_the_command_writes_the_file_or_leaves_the_old_one_alone(world, shop, tm
 def test_the_command_replaces_only_an_ordinary_file(tmp_path):
     os.mkfifo(tmp_path / "pipe")
     for path, message in (tmp_path / "pipe", "ordinary file"), (tmp_path / "no" / "x", "No such file or directory"):
-        with pytest.raises(SetupError, match=message), books._replacing(path):
+        with pytest.raises(SetupError, match=message), output.replacing(path):
             pass
 
 
 def test_the_command_shows_the_progress_of_a_long_export_only(monkeypatch, capsys):
     with monkeypatch.context() as patched:
-        patched.setattr(books, "time", mock.Mock(monotonic=mock.Mock(side_effect=[0, 1, 4, 4, 5])))
-        with books._Meter() as meter:
+        patched.setattr(output, "time", mock.Mock(monotonic=mock.Mock(side_effect=[0, 1, 4, 4, 5])))
+        with output.Meter() as meter:
             for done in 1000, 2000, 3000:
                 meter.show(done, 8000)
     assert capsys.readouterr().err == "2,000 of 8,000 rows (25%)\n"
