@@ -25,7 +25,7 @@ from recovery.workers.models import Wakeup
 
 # After this long a task goes to the back of the queue, so that a long one does not hold up others.
 _PASS_SECONDS = 5
-_IN_TURN_SECONDS = 0.5  # how far a task's history may fall behind its journal
+_IN_TURN_SECONDS = 0.5  # after which the send under way is the last, and the history catches up with the journal
 
 
 def run(task_id: UUID, *, worker: int) -> None:

@@ -11,7 +11,7 @@ from django.test.utils import CaptureQueriesContext
 
 from ledger import accounts
 from ledger.models import Attempt, Cost, Event, Evidence, Grant, Operation
-from recovery import grants
+from recovery import grants, restoring
 from recovery.agent import control, history, loop
 from recovery.operations import proposing, sending
 from recovery.operations.shortcut import Shortcut
@@ -147,6 +147,34 @@ def test_a_step_follows_only_one_that_is_done(world, shop, reply, sent):
     shop.plan(reply)
     world.run(*(order(to=f"{name}@acme.example") for name in "abc"))
     assert len(shop.requests) == sent
+
+
+DURING_A_SEND = {
+    "a stop": lambda world, task: control.stop(task_id=task.id, by=world.owner),
+    "a task that shares steps": lambda world, task: world.submit(order(), order(), keys=["c", "b"]),
+    "a restore": lambda world, task: restoring.take_stock(backed_up_at=world.now()),
+}
+
+
+@pytest.mark.parametrize("change", DURING_A_SEND)
+def test_steps_in_turn_end_as_with_a_full_review_despite(database, shop, change):
+    def run(send=sending.send):
+        def disturbed(begun, claim):
+            result = send(begun, claim)
+            if begun.operation.key == "b":
+                DURING_A_SEND[change](world, task)
+            return result
+
+        with World() as world, mock.patch.object(sending, "send", disturbed):
+            world.destination(shop.config())
+            task, earlier = world.submit(order(), order(), order(), keys=list("abc")), len(shop.requests)
+            world.work()
+            assert not any(map(history.is_behind, history.steps(task.id)))
+            return len(shop.requests) - earlier, [standing(task, step) for step in range(3)]
+
+    in_turn = run()
+    with mock.patch.object(Shortcut, "begin", return_value=None):
+        assert run() == in_turn
 
 
 def test_a_step_does_not_follow_its_neighbour_past_an_earlier_one_that_it_waits_for(world, shop):
