@@ -6,7 +6,7 @@ import httpx
 import pytest
 from playwright.sync_api import expect
 
-from tests.browser import DESKTOP, PASSWORD, PHONE, assert_fits, assert_usable, opened
+from tests.browser import DESKTOP, PASSWORD, PHONE, assert_usable, opened
 from tests.servers.instance import Instance, wait_for
 from tests.servers.receiver import Receiver
 from tests.servers.smtp import HANG_UP, SmtpServer
@@ -61,7 +61,7 @@ class Keyboard(Pointer):
 def arrive(page, text):
     expect(page.locator("main")).to_contain_text(text, timeout=SOON)
     page.wait_for_load_state()
-    (assert_usable if page.viewport_size["width"] == PHONE else assert_fits)(page)
+    assert_usable(page)
 
 
 @pytest.mark.parametrize(("width", "hands"), [(PHONE, Pointer), (DESKTOP, Keyboard)], ids=["phone", "keyboard"])

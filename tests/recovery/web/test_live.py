@@ -1,11 +1,9 @@
 """Every page in Chromium with awkward text, and what a live update may not do."""
 
-from itertools import cycle
-
 import pytest
 from playwright.sync_api import expect
 
-from tests.browser import DESKTOP, PASSWORD, PHONE, assert_fits, assert_usable, opened
+from tests.browser import DESKTOP, PASSWORD, PHONE, assert_usable, opened
 from tests.reporting import CHECKS, INVOICES, report_task, reporter
 from tests.running import decide, submit, until
 from tests.servers.shop import lost_answer, order, task_request, terms
@@ -27,7 +25,7 @@ def page(instance):
         yield page
 
 
-def test_every_page_fits_a_desk_and_a_phone_and_passes_axe(instance, page, shop, model):
+def test_every_page_fits_and_passes_axe_on_a_phone_in_the_dark_and_on_a_desk_in_the_light(instance, page, shop, model):
     def made(path, body):
         return instance.call("POST", path, body).raise_for_status().json()
 
@@ -53,13 +51,12 @@ def test_every_page_fits_a_desk_and_a_phone_and_passes_axe(instance, page, shop,
         f"/tasks/{task}/receipt",
         *(f"/settings/{path}" for path in ("people", "people/invite", "people/tokens/new", "account")),
     ]
-    for url, scheme in zip(urls, cycle(["light", "dark"]), strict=False):
-        page.emulate_media(color_scheme=scheme)
-        page.set_viewport_size({"width": DESKTOP, "height": 844})
+    for url in urls:
         assert page.goto(url).ok, url
-        assert_fits(page)
-        page.set_viewport_size({"width": PHONE, "height": 844})
-        assert_usable(page)
+        for width, scheme in (DESKTOP, "light"), (PHONE, "dark"):
+            page.set_viewport_size({"width": width, "height": 844})
+            page.emulate_media(color_scheme=scheme)
+            assert_usable(page)
 
 
 @pytest.mark.parametrize("height", [700, 2000], ids=["scrolled", "too short to scroll"])
