@@ -3,7 +3,7 @@
 import gc
 import os
 
-from celery import Celery, signals
+from celery import Celery, bootsteps, signals
 
 os.environ.setdefault("DJANGO_SETTINGS_MODULE", "capyweb.settings")
 
@@ -38,6 +38,9 @@ app.conf.update(
     worker_prefetch_multiplier=1,
     worker_enable_remote_control=False,
     worker_redirect_stdouts=False,
+    # It cancels only jobs that are acknowledged late, and none is. Left unset, each lost connection to Redis brings a
+    # warning, which Celery puts ahead of any filter.
+    worker_cancel_long_running_tasks_on_connection_loss=True,
     # The default of 4 s kills a new pool process that is merely slow to start on a busy machine.
     worker_proc_alive_timeout=30,
 )
@@ -51,6 +54,20 @@ def _finish_sends(**_: object) -> None:
 
     stopping.ask()
     draining.bound_this_worker()
+
+
+class _FinishSendsAfterAnError(bootsteps.StartStopStep):
+    """An error in Celery's own loop stops the worker with no signal. It would take no new job, and yet stay, and so
+    not be restarted, for as long as any of its tasks went on."""
+
+    def close(self, parent: object) -> None:
+        from recovery.workers import stopping
+
+        if not stopping.is_asked():
+            _finish_sends()
+
+
+app.steps["worker"].add(_FinishSendsAfterAnError)
 
 
 @signals.setup_logging.connect

@@ -110,8 +110,6 @@ def worker(queue: str) -> None:
 def _quieten_celery() -> None:
     # Whoever runs as root chose to, and the danger that Celery warns of is pickle, which is not accepted.
     warnings.filterwarnings("ignore", "You're running the worker with superuser privileges|An entry for the specified")
-    # This one comes with each lost connection to Redis, and is about late acknowledgements, which are not used.
-    warnings.filterwarnings("ignore", r"(?s).*worker_cancel_long_running_tasks_on_connection_loss")
     # The pool reports a killed process in one line. The traceback that follows it adds nothing.
     logging.getLogger("celery.worker.request").addFilter(lambda record: "WorkerLostError" not in record.getMessage())
 
