@@ -111,6 +111,8 @@ def _read_cast(file: Path) -> Cast:
         raise SetupError(f"{file} is not JSON, at line {error.lineno}, column {error.colno}.") from None
     except UnicodeDecodeError:
         raise SetupError(f"{file} is not JSON. Save it as UTF-8.") from None
+    except (ValueError, RecursionError):
+        raise SetupError(f"{file} is not a file of models. It is nested too deeply, or a number is too long.") from None
 
 
 def _results_folder(named: Path | None) -> Path:

@@ -3,7 +3,7 @@
 from typing import Any, Literal
 
 import httpx2
-from pydantic import BaseModel, ConfigDict, Field, HttpUrl, SecretStr
+from pydantic import BaseModel, ConfigDict, Field, HttpUrl, SecretStr, field_validator
 
 from recovery.drills import report
 from recovery.drills.scripted import Json, Policy, Reply, error
@@ -16,13 +16,21 @@ class _Strict(BaseModel):
 
 
 class Player(_Strict):
-    model: str
+    model: str = Field(min_length=1)
     base_url: HttpUrl | None
     api_key: SecretStr | None = None
     timeout_seconds: int = Field(default=600, ge=1, le=3600)
     stream: bool = True
     parameters: dict[str, Any] = {}
     price: dict[str, Any] | None = None
+
+    @field_validator("api_key")
+    @classmethod
+    def _fits_a_header(cls, key: SecretStr | None) -> SecretStr | None:
+        """Or each request would fail in the relay, and look like a fault of the model's server."""
+        if key and not all("!" <= character <= "~" for character in key.get_secret_value()):
+            raise ValueError("a key is ASCII, with no space or line break")
+        return key
 
     @property
     def settings(self) -> Json:

@@ -228,6 +228,8 @@ def test_ctrl_c_leaves_nothing_behind(tmp_path):
         (["--models", "file"], "{", "file is not JSON, at line 1, column 2"),
         (["--models", "file"], f'{{"format": 1, "routine": {{"model": "m", "api_key": "{KEY}"}}}}', "routine.base_url"),
         (["--models", "file"], '{"format": 2}', "format: Input should be 1"),
+        pytest.param(["--models", "file"], "[" * 100_000, "nested too deeply", id="deep"),
+        (["--models", "file"], f'{{"routine": {{"api_key": "{KEY} "}}}}', "routine.api_key: .* no space"),
     ],
 )
 def test_bad_input_is_named_before_anything_starts(tmp_path, monkeypatch, words, content, said):
