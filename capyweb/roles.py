@@ -79,6 +79,8 @@ def web(*, host: str, port: int) -> None:
 
 def worker(queue: str) -> None:
     _load(*_FOR_A_WORKER)
+    from celery.signals import worker_shutting_down
+
     from capyweb.celery import app
     from recovery.connectors.wire import verifying_context
     from recovery.skills.sandbox import running
@@ -92,6 +94,8 @@ def worker(queue: str) -> None:
     stopping.prepare()
     if queue == "agent" and (problem := running.problem_at_start()):  # before the fork, so that it is tried once
         log.warning("%s Only skills and checks that are programs need it.", problem)
+    signalled = threading.Event()
+    worker_shutting_down.connect(lambda **_: signalled.set(), weak=False)
     app.worker_main(
         [
             "--quiet",
@@ -105,6 +109,8 @@ def worker(queue: str) -> None:
             "--without-heartbeat",
         ]
     )
+    if not signalled.is_set():  # Celery has logged why, but drops its status, and a supervisor may go by that
+        sys.exit(1)
 
 
 def _quieten_celery() -> None:
