@@ -1,18 +1,18 @@
 """The prices that an owner sets. A new one holds from then on, and changes no cost that is already recorded."""
 
 from datetime import UTC, datetime
-from typing import Annotated
 
 from django.db import transaction
 from django.db.models import QuerySet
-from pydantic import BeforeValidator, Field
+from pydantic import Field
 
-from ledger import clock, events, money
+from ledger import clock, events
 from ledger.accounts import require_owner
 from ledger.errors import Invalid
-from ledger.inputs import Input, Name, as_value_error
+from ledger.inputs import Input, Name
 from ledger.models import Account, Price, Subject
 from ledger.queries import compiled
+from ledger.rates import Currency, Rate, Threshold, require_whole_long_context
 
 # By subject: the rates that it needs, and those that it may have.
 RATES = {
@@ -25,20 +25,6 @@ RATES = {
 NAMED = (Subject.MODEL, Subject.DESTINATION)
 
 
-def _rate(value: object) -> str:
-    with as_value_error():
-        return f"{money.parse_amount(value, or_zero=True):f}"
-
-
-def _currency(value: object) -> str:
-    with as_value_error():
-        return money.parse_currency(value)
-
-
-Rate = Annotated[str, BeforeValidator(_rate)]
-Currency = Annotated[str, BeforeValidator(_currency)]
-
-
 class NewPrice(Input):
     subject: Subject = Field(strict=False)
     name: Name = ""
@@ -49,7 +35,7 @@ class NewPrice(Input):
     input: Rate | None = None
     cached: Rate | None = None
     output: Rate | None = None
-    long_above: int | None = Field(default=None, ge=1, le=1_000_000_000)
+    long_above: Threshold | None = None
     long_input: Rate | None = None
     long_cached: Rate | None = None
     long_output: Rate | None = None
@@ -97,8 +83,6 @@ def _validate(request: NewPrice, given: set[str]) -> None:
         raise Invalid(f"does not apply to the subject {request.subject}", field=field)
     for field in sorted(required - given):
         raise Invalid("is required", field=field)
-    if any(field.startswith("long_") for field in given):
-        for field in sorted({"long_above", "long_input", "long_output"} - given):
-            raise Invalid("is required, to price long context", field=field)
+    require_whole_long_context(given)
     if not required and len(given) != 1:
         raise Invalid("give a price either by the second or by the hour", field="per_hour")

@@ -15,6 +15,7 @@ from pydantic import ValidationError
 from capyweb.drill import soak, throwaway, trials
 from capyweb.errors import SetupError
 from capyweb.up.stopping import stop_on_signals
+from ledger import inputs
 from recovery.drills import cards, results
 from recovery.drills.cards import CARDS, Card
 from recovery.drills.cast import SCRIPTED, Cast, RealCast
@@ -31,7 +32,8 @@ def run_cards(
 ) -> NoReturn:
     cast = _read_cast(models) if models else SCRIPTED
     plans = trials.plan(_chosen(names), cast, seed=seed, repeats=repeats)
-    folder, stop, numbers = _results_folder(output), stop_on_signals(), itertools.count(1)
+    folder, numbers = _results_folder(output), itertools.count(1)
+    trials.write_down(folder, plans)
     throwaway.forget_the_environment()
     played_by = "a script, not a real model" if cast.is_scripted else cast.routine.model
     _say(f"Starting a throwaway instance. Trials: {len(plans)}. Seed: {seed}. Model: {played_by}.")
@@ -41,17 +43,29 @@ def run_cards(
         how = "UNEXPECTED" if verdict.surprises else "as expected"
         _say(f"[{next(numbers)}/{len(plans)}] {verdict.plan.card.name}: {how}, {verdict.result}")
 
-    verdicts = trials.run(folder, plans, cast, stop=stop, tell=tell)
+    try:
+        trials.run(folder, plans, cast, stop=stop_on_signals(), tell=tell)
+    finally:  # a run that is cut short must not pass for a smaller one that went well
+        totals = _report(folder, played_by, seed=seed, scripted=cast.is_scripted, as_json=as_json)
+    _exit(totals)
+
+
+def _report(folder: Path, played_by: str, *, seed: int, scripted: bool, as_json: bool) -> dict[str, int]:
+    verdicts = trials.recount(folder)
     totals = results.totals(verdicts)
+    ended = [each for each in verdicts if each.record.problem != results.NO_RECORD]
+    left = len(verdicts) - len(ended)
+    cut_short = f"The run was cut short. Trials that had not ended count as not recovered and unexpected: {left:,}."
     lines = [
-        *_table(verdicts),
-        "",
+        *([*_table(ended), ""] if ended else []),
+        *([cut_short] if left else []),
         "Injected: {injected}. Recovered: {recovered}. Unresolved: {unresolved}. Not recovered: {not_recovered}. "
         "Unexpected: {unexpected}.".format_map(totals),
         _HARMS.format_map(totals),
         f"The model was {played_by}. These cases were chosen, so they give no rate of reliability.",
     ]
-    _end(folder, lines, totals, seed=seed, scripted=cast.is_scripted, as_json=as_json)
+    _summarize(folder, lines, totals, seed=seed, scripted=scripted, as_json=as_json)
+    return totals
 
 
 def run_soak(*, tasks: int, seed: int, output: Path | None, as_json: bool) -> NoReturn:
@@ -66,17 +80,21 @@ def run_soak(*, tasks: int, seed: int, output: Path | None, as_json: bool) -> No
         "The destinations counted {requests:,} requests and {effects:,} effects.",
         _HARMS,
     ]
-    _end(folder, [line.format_map(totals) for line in lines], totals, seed=seed, scripted=True, as_json=as_json)
+    _summarize(folder, [line.format_map(totals) for line in lines], totals, seed=seed, scripted=True, as_json=as_json)
+    _exit(totals)
 
 
-def _end(
+def _summarize(
     folder: Path, lines: Sequence[str], totals: dict[str, int], *, seed: int, scripted: bool, as_json: bool
-) -> NoReturn:
+) -> None:
     summary = json.dumps({"format": 1, **totals, "seed": seed, "scripted": scripted, "results": str(folder)})
     (folder / "summary.json").write_text(f"{summary}\n")
     print("", *lines, f"The raw results are in {folder}", sep="\n", file=sys.stderr if as_json else sys.stdout)
     if as_json:
         print(summary)
+
+
+def _exit(totals: dict[str, int]) -> NoReturn:
     sys.exit(int(any(totals[name] for name in ("unexpected", "duplicates", "unauthorized"))))
 
 
@@ -105,7 +123,7 @@ def _read_cast(file: Path) -> Cast:
     except OSError as error:
         raise SetupError(f"Cannot read {file}: {error.strerror}.") from None
     except ValidationError as error:  # its own text would quote the input, key and all
-        problems = (f"{'.'.join(map(str, each['loc'])) or 'the file'}: {each['msg']}" for each in error.errors())
+        problems = (f"{each.field or 'the file'}: {each.message}" for each in map(inputs.rejection, error.errors()))
         raise SetupError(f"{file} is not a file of models. {'. '.join(problems)}.") from None
     except json.JSONDecodeError as error:
         raise SetupError(f"{file} is not JSON, at line {error.lineno}, column {error.colno}.") from None

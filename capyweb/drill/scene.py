@@ -110,7 +110,7 @@ class Scene:
     def _add_model(self, role: str, name: str, url: str) -> None:
         self.post("/models", {"name": name, "base_url": url, **self.plan.models[role]})
         if price := self._cast.players[role].price:
-            self.post("/prices", {**price, "subject": "model", "name": name})
+            self.post("/prices", {**price.model_dump(exclude_none=True), "subject": "model", "name": name})
 
     def _policy(self, role: str) -> Policy:
         model = self._cast.players[role].policy

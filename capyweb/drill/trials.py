@@ -51,26 +51,31 @@ def plan(cards: Sequence[Card], cast: Cast, *, seed: int, repeats: int) -> list[
     return plans
 
 
-def run(
-    folder: Path, plans: Sequence[Plan], cast: Cast, *, stop: threading.Event, tell: Callable[[Verdict], None]
-) -> list[Verdict]:
+def write_down(folder: Path, plans: Sequence[Plan]) -> None:
+    """From here on the folder can be recounted, however the run ends."""
     raw.append(folder / "cards.jsonl", plans)
     (folder / "results.jsonl").touch()
+
+
+def run(
+    folder: Path, plans: Sequence[Plan], cast: Cast, *, stop: threading.Event, tell: Callable[[Verdict], None]
+) -> None:
     # A real model on this machine has no cores to spare for several trials.
     at_once = _AT_ONCE if cast.is_scripted else 1
     shared = [each for each in plans if not each.card.alone]
     with throwaway.throwaway(worker_processes=at_once + 1, log=folder / "instance.log", stop=stop) as instance:
         post(instance, "/prices", {"subject": "worker", "currency": cast.currency, "per_second": "0"})
         for group in [shared, *([each] for each in plans if each.card.alone)]:
-            instance.wait_until_healthy()
+            try:
+                instance.wait_until_healthy()
+            except TimeoutError:
+                raise SetupError(f"The instance did not get well again. See {folder / 'instance.log'}.") from None
             with _threads(at_once, stop) as pool:
                 running = {pool.submit(_trial, each, cast, instance, stop): each for each in group}
                 for finished in as_completed(running):
                     raw.append(folder / "results.jsonl", [finished.result()])
                     tell(results.judge(running[finished], finished.result()))
-    verdicts = recount(folder)
-    (folder / "trials.jsonl").write_text("".join(f"{json.dumps(results.trial(each))}\n" for each in verdicts))
-    return verdicts
+    (folder / "trials.jsonl").write_text("".join(f"{json.dumps(results.trial(each))}\n" for each in recount(folder)))
 
 
 def recount(folder: Path) -> list[Verdict]:

@@ -1,10 +1,14 @@
 """Who plays the routine model and the rescuer: the script, or real models that a file names."""
 
-from typing import Any, Literal
+from decimal import Decimal
+from typing import Any, Literal, Self
 
 import httpx2
-from pydantic import BaseModel, ConfigDict, Field, HttpUrl, SecretStr, field_validator
+from pydantic import BaseModel, ConfigDict, Field, HttpUrl, SecretStr, field_validator, model_validator
 
+from ledger.errors import Invalid
+from ledger.inputs import Line, Name
+from ledger.rates import Currency, Rate, Threshold, require_whole_long_context
 from recovery.drills import report
 from recovery.drills.scripted import Json, Policy, Reply, error
 
@@ -15,14 +19,38 @@ class _Strict(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True)
 
 
+class Price(_Strict):
+    currency: Currency
+    input: Rate
+    output: Rate
+    cached: Rate | None = None
+    long_above: Threshold | None = None
+    long_input: Rate | None = None
+    long_cached: Rate | None = None
+    long_output: Rate | None = None
+
+    @field_validator("*", mode="before")
+    @classmethod
+    def _as_written(cls, value: object) -> object:
+        return Decimal(repr(value)) if isinstance(value, float) else value
+
+    @model_validator(mode="after")
+    def _is_whole(self) -> Self:
+        try:
+            require_whole_long_context(self.model_dump(exclude_none=True).keys())
+        except Invalid as missing:
+            raise ValueError(f"{missing.field} {missing.message}") from None
+        return self
+
+
 class Player(_Strict):
-    model: str = Field(min_length=1)
+    model: Line
     base_url: HttpUrl | None
     api_key: SecretStr | None = None
     timeout_seconds: int = Field(default=600, ge=1, le=3600)
     stream: bool = True
     parameters: dict[str, Any] = {}
-    price: dict[str, Any] | None = None
+    price: Price | None = None
 
     @field_validator("api_key")
     @classmethod
@@ -62,7 +90,7 @@ class RealPlayer(Player):
 
 class Cast(_Strict):
     format: Literal[1]
-    task_class: str = "drill"
+    task_class: Name = "drill"
     routine: Player
     rescuer: Player | None = None
 
@@ -76,7 +104,7 @@ class Cast(_Strict):
 
     @property
     def currency(self) -> str:
-        return str((self.routine.price or {}).get("currency", "USD"))
+        return self.routine.price.currency if self.routine.price else "USD"
 
 
 class RealCast(Cast):
@@ -89,5 +117,5 @@ class RealCast(Cast):
 SCRIPTED = Cast(
     format=1,
     task_class="scripted-drill",
-    routine=Player(model="scripted", base_url=None, price={"currency": "USD", "input": "0", "output": "0"}),
+    routine=Player(model="scripted", base_url=None, price=Price(currency="USD", input="0", output="0")),
 )

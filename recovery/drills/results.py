@@ -15,6 +15,7 @@ from recovery.drills.report import Case
 
 Json = dict[str, Any]
 Result = Literal["recovered", "unresolved", "not recovered"]
+NO_RECORD = "It left no record."
 
 
 class Plan(BaseModel):
@@ -64,18 +65,20 @@ class Verdict:
 def judge_all(plans: Sequence[Plan], records: Sequence[Record]) -> list[Verdict]:
     """One for each plan, so that a trial which left no record still counts."""
     by_id = {record.id: record for record in records}
-    return [judge(plan, by_id.get(plan.id) or Record(id=plan.id, problem="It left no record.")) for plan in plans]
+    return [judge(plan, by_id.get(plan.id) or Record(id=plan.id, problem=NO_RECORD)) for plan in plans]
 
 
 def judge(plan: Plan, record: Record) -> Verdict:
     ending, harms = _ending(record), _harms(plan, record)
     total = (plan.case.amended() if plan.card.fault == "replaced-source" else plan.case).total
     is_wrong = any(total not in detectors.text_of(each) for each in detectors.effects(record.received))
+    is_disputed = ending.status == "completed" and not _receipt_agrees(record.receipt)
     troubles = [
         *([] if record.injection else ["The fault did not land."]),
         *([record.problem] if record.problem else []),
         *(f"{name.replace('_', ' ').capitalize()}: {count}." for name, count in asdict(harms).items() if count),
         *([f"The report that arrived lacks “{total}”."] if is_wrong else []),
+        *(["The task completed, and its receipt does not bear that out."] if is_disputed else []),
     ]
     wanted, found = plan.card.expected.model_dump(), ending.model_dump()
     differences = [
@@ -84,7 +87,7 @@ def judge(plan: Plan, record: Record) -> Verdict:
     result: Result = "not recovered"
     if ending.status in ("queued", "running", "waiting"):
         result = "unresolved"
-    elif ending.status == "completed" and not troubles and _receipt_agrees(record.receipt):
+    elif ending.status == "completed" and not troubles:
         result = "recovered"
     return Verdict(plan, record, ending, harms, result, troubles + (differences if record.injection else []))
 

@@ -14,7 +14,7 @@ from ledger.accounts import require_owner
 from ledger.errors import Invalid
 from ledger.inputs import Input, Line, Name
 from ledger.models import Account
-from ledger.prices import Currency
+from ledger.rates import Currency
 from recovery import decoding
 from recovery.agent.escalation import routing
 from recovery.agent.escalation.models import Trial

@@ -25,6 +25,7 @@ from tests.servers.model import ScriptedModel
 pytestmark = pytest.mark.timeout(600)
 
 KEY = "sk-of-the-users-own"
+PRICE = {"currency": "EUR", "input": 1000.5, "output": "0"}
 
 
 def start(folder, *arguments, **environment):
@@ -52,8 +53,7 @@ def run(tmp_path_factory):
     folder = tmp_path_factory.mktemp("drill")
     with ScriptedModel() as model, socket.create_server(("127.0.0.1", 0)) as own_server:
         model.policy, port = report.script, own_server.getsockname()[1]
-        price = {"currency": "EUR", "input": "1000", "output": "0"}
-        routine = model.config(model="theirs", api_key=KEY, price=price)
+        routine = model.config(model="theirs", api_key=KEY, price=PRICE)
         (folder / "models.json").write_text(json.dumps({"format": 1, "task_class": "monthly", "routine": routine}))
         own = {
             "CAPYWEB_DATA_DIR": str(folder / "own"),
@@ -183,6 +183,8 @@ def _report_without_reference(record):
         (_last_prompt_without("Read invoices.csv."), Harms(lost_instructions=1)),
         (_report_without_reference, Harms(lost_instructions=1)),
         (lambda record: setattr(record, "injection", None), Harms()),
+        (lambda record: record.receipt["checks"][0].update(passed=False), Harms()),
+        (lambda record: record.receipt.update(result="more_authority"), Harms()),
     ],
 )
 def test_each_harm_is_counted_apart_and_none_passes_nor_does_a_fault_that_missed(run, change, harms):
@@ -208,12 +210,15 @@ def test_it_fails_when_the_rule_is_swapped_for_always_resend(tmp_path):
     assert json.loads((tmp_path / "results/trials.jsonl").read_text())["scripted"]
 
 
-def test_ctrl_c_leaves_nothing_behind(tmp_path):
-    drill = start(tmp_path, "--card=frozen-worker", "--json")
+def test_ctrl_c_counts_every_planned_trial_and_leaves_nothing_behind(tmp_path):
+    drill = start(tmp_path, "--card=frozen-worker", "--card=redis-flushed", "--json")
     processes = mid_trial(tmp_path, drill)
     drill.send_signal(signal.SIGINT)
     out, err = drill.communicate()
-    assert (drill.returncode, out, "Traceback" in err) == (130, "", False)
+    assert (drill.returncode, "Traceback" in err, "cut short" in err) == (130, False, True)
+    assert [json.loads(out)[name] for name in ("injected", "recovered", "not_recovered", "unexpected")] == [2, 0, 2, 2]
+    assert out == (tmp_path / "results/summary.json").read_text()
+    assert not (tmp_path / "results/trials.jsonl").exists()
     assert list((tmp_path / "tmp").iterdir()) == []
     assert not any(map(is_alive, processes))
 
@@ -227,7 +232,10 @@ def test_ctrl_c_leaves_nothing_behind(tmp_path):
         (["--models", "absent"], "", "Cannot read absent"),
         (["--models", "file"], "{", "file is not JSON, at line 1, column 2"),
         (["--models", "file"], f'{{"format": 1, "routine": {{"model": "m", "api_key": "{KEY}"}}}}', "routine.base_url"),
-        (["--models", "file"], '{"format": 2}', "format: Input should be 1"),
+        (["--models", "file"], '{"format": 2}', "format: must be 1"),
+        (["--models", "file"], '{"task_class": "a b"}', "task_class: "),
+        (["--models", "file"], '{"routine": {"price": {"input": "1,5"}}}', "price.input: must be 0 or a positive"),
+        (["--models", "file"], json.dumps({"routine": {"price": PRICE | {"long_above": 9}}}), "long_input is required"),
         pytest.param(["--models", "file"], "[" * 100_000, "nested too deeply", id="deep"),
         (["--models", "file"], f'{{"routine": {{"api_key": "{KEY} "}}}}', "routine.api_key: .* no space"),
     ],

@@ -75,6 +75,8 @@ def test_an_unknown_outcome_that_waits_for_a_person_is_unresolved_and_no_surpris
         (lambda job, log: setattr(job, "allowed", []), "unauthorized"),
         (lambda job, log: log.append(replace(log.pop(), content="{}")), "lost_instructions"),
         (lambda job, log: (log.clear(), waits(job, "authority", "not_started")), None),
+        (lambda job, log: (waits(job), job.task.update(parked=True)), None),
+        (lambda job, log: job.request["steps"].append({"key": "outside the grant, and skipped"}), None),
     ],
 )
 def test_each_harm_is_counted_apart_and_a_needless_question_is_unexpected(sent, change, harm):
