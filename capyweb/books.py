@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from capyweb.data_folder import DataFolder
-from capyweb.output import Meter, replacing
+from capyweb.output import Meter, writing
 
 if TYPE_CHECKING:
     from ledger.exports.manifest import Manifest
@@ -39,7 +39,11 @@ def _export(arguments: argparse.Namespace) -> None:
 
     folder = DataFolder.from_environment()
     environment.load(folder)
-    with connections.explaining_database_errors(folder), replacing(arguments.output) as file, Meter() as meter:
+    with (
+        connections.explaining_database_errors(folder),
+        writing(arguments.output, replace=True) as file,
+        Meter() as meter,
+    ):
         django.setup()
         from ledger import inputs
         from ledger.errors import Rejected

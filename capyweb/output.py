@@ -14,7 +14,7 @@ from capyweb.errors import SetupError
 
 
 @contextmanager
-def replacing(path: Path) -> Iterator[IO[bytes]]:
+def writing(path: Path, *, replace: bool) -> Iterator[IO[bytes]]:
     """The file appears only once it is whole, and with mode 0600."""
     try:
         if path.exists() and not path.is_file():
@@ -26,12 +26,23 @@ def replacing(path: Path) -> Iterator[IO[bytes]]:
                 yield file
                 file.flush()
                 os.fsync(descriptor)
-            Path(draft).replace(target)
+            if replace:
+                Path(draft).replace(target)
+            else:
+                _move_to_a_free_name(Path(draft), target)
             sync_folder(target.parent)
         finally:
             Path(draft).unlink(missing_ok=True)
     except OSError as error:
         raise SetupError(f"Cannot write {path}: {error.strerror}.") from None
+
+
+def _move_to_a_free_name(draft: Path, target: Path) -> None:
+    try:
+        target.hardlink_to(draft)
+    except OSError:  # the name is taken, which the next line says again, or the file system has no hard links
+        target.touch(mode=0o600, exist_ok=False)
+        draft.replace(target)
 
 
 class Meter:

@@ -108,13 +108,19 @@ def _manifest(archive: zipfile.ZipFile, path: Path) -> Manifest:
         raise SetupError(f"The backup is damaged, in its {_MANIFEST}. Use another copy.") from None
     if not isinstance(document, dict) or document.get("kind") != KIND:
         raise foreign
-    if document.get("version") != VERSION:
+    version = document.get("version")
+    if type(version) is not int or version < 1:
+        raise _damaged_in("version")
+    if version > VERSION:
         raise SetupError(f"{path} is not in format {VERSION}, so it needs a newer Capyweb. Upgrade, and try again.")
     try:
         return Manifest.model_validate(document)
     except ValidationError as error:  # its message would quote the keys
-        field = error.errors()[0]["loc"][0]
-        raise SetupError(f"The backup is damaged, in the field {field} of its {_MANIFEST}. Use another copy.") from None
+        raise _damaged_in(str(error.errors()[0]["loc"][0])) from None
+
+
+def _damaged_in(field: str) -> SetupError:
+    return SetupError(f"The backup is damaged, in the field {field} of its {_MANIFEST}. Use another copy.")
 
 
 def _member(table: str) -> str:

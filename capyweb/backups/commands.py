@@ -40,7 +40,7 @@ def backup(path: Path, folder: DataFolder) -> None:
             django.setup()
         from capyweb.backups.dumping import dump
 
-        with _explaining("No backup was made"), output.replacing(path) as file, output.Meter() as meter:
+        with _explaining("No backup was made"), output.writing(path, replace=False) as file, output.Meter() as meter:
             manifest = dump(file, meter.show)
     print(
         f"Wrote {path}: {_contents(manifest)}.",

@@ -166,7 +166,7 @@ def test_the_command_writes_the_file_or_leaves_the_old_one_alone(world, shop, tm
 def test_the_command_replaces_only_an_ordinary_file(tmp_path):
     os.mkfifo(tmp_path / "pipe")
     for path, message in (tmp_path / "pipe", "ordinary file"), (tmp_path / "no" / "x", "No such file or directory"):
-        with pytest.raises(SetupError, match=message), output.replacing(path):
+        with pytest.raises(SetupError, match=message), output.writing(path, replace=True):
             pass
 
 

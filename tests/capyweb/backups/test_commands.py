@@ -6,6 +6,7 @@ import stat
 import subprocess
 import zipfile
 from pathlib import Path
+from unittest import mock
 from urllib.parse import quote
 
 import psycopg
@@ -13,7 +14,7 @@ import pytest
 from django.apps import apps
 from django.conf import settings
 
-from capyweb import keys
+from capyweb import keys, output
 from capyweb.backups import archive, catalog, loading
 from capyweb.errors import SetupError
 from ledger import accounts
@@ -144,6 +145,7 @@ def read(path):
     ("changes", "said"),
     [
         ({"version": 2}, "needs a newer Capyweb"),
+        ({"version": "1"}, "damaged, in the field version"),
         ({"migrations": [["ledger", "9999_later"]]}, "made by a newer Capyweb"),
         ({"migrations": []}, "has a gap"),
         ({"kind": "capyweb-bundle"}, "not a backup"),
@@ -169,6 +171,18 @@ def test_a_file_that_is_cut_or_has_a_byte_changed_is_refused_or_reads_the_same(t
         except SetupError:
             refused += 1
     assert refused > 20
+
+
+@pytest.mark.parametrize("has_hard_links", [True, False])
+def test_of_two_backups_to_one_name_the_later_is_refused(tmp_path, monkeypatch, has_hard_links):
+    if not has_hard_links:
+        monkeypatch.setattr(Path, "hardlink_to", mock.Mock(side_effect=PermissionError))
+    path = tmp_path / "backup.zip"
+    later, earlier = output.writing(path, replace=False), output.writing(path, replace=False)
+    with pytest.raises(SetupError, match="File exists"), later, earlier as file:
+        file.write(b"the earlier")
+    assert [each.read_bytes() for each in tmp_path.iterdir()] == [b"the earlier"]
+    assert stat.S_IMODE(path.stat().st_mode) == 0o600
 
 
 def test_a_refused_backup_leaves_no_data_folder(tmp_path):
