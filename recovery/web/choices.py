@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+from ledger.grants.coverage import Gap
 from ledger.models import Finding, Outcome, State
 from ledger.models.tasks import UNFINISHED
 from recovery.agent import premises
@@ -12,6 +13,7 @@ from recovery.reconcile.situation import Situation
 from recovery.web import authority, words
 
 _NARROW = "For this operation only, within 24 hours. The grant stays as it is for all else."
+_ISSUES = "This also issues it, for the whole task, under the terms shown above."
 
 
 @dataclass(frozen=True)
@@ -33,7 +35,8 @@ def _button(choice: Choice, question: Question, seen: Situation) -> Button:
     gaps = deciding.gaps_for(choice, seen) if retries and question.kind == Kind.OUTCOME else ()
     if gaps:
         short = authority.shortfall(gaps, seen.operation, deciding.need_for(choice, seen).effects)
-        detail = " ".join([*short, "This also authorizes it, for this operation only."])
+        also = _ISSUES if Gap.REQUESTED in gaps else "This also authorizes it, for this operation only."
+        detail = " ".join([*short, also])
     # No answer to an outcome question is the likely one, so none is made to look it.
     leads = question.kind != Kind.OUTCOME and choice in (Choice.APPROVE, Choice.AUTHORIZE)
     leads = leads and seen.facts.effects_after_another_attempt == 1 and not question.changes
@@ -73,7 +76,7 @@ def _wording(choice: Choice, question: Question, seen: Situation) -> tuple[str, 
         case Choice.APPROVE:
             lead = "Send it all again" if operation.outcome == Outcome.PARTIAL else "Not sure: send again"
             return f"{lead}, {worst_case(seen)}", f"One more attempt, {when_it_goes(seen)}."
-        case Choice.AUTHORIZE if "requested" in question.gaps:
+        case Choice.AUTHORIZE if Gap.REQUESTED in question.gaps:
             return "Issue this grant", "The task goes on under the terms shown above."
         case Choice.AUTHORIZE if operation.effects:
             return f"Authorize it and send again, {worst_case(seen)}", _NARROW

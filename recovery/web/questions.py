@@ -151,7 +151,8 @@ def _render(request: Request, question_id: UUID, **from_form: str) -> HttpRespon
         else:
             effects = deciding.need_for(Choice.AUTHORIZE, seen).effects
             context["shortfall"] = authority.shortfall(asked.gaps, operation, effects)
-            context["plan"] = _plan(asked) if coverage.Gap.REQUESTED in asked.gaps else None
+            is_requested = coverage.base_version(asked.task.grant).change == Change.REQUESTED
+            context["plan"] = _plan(asked) if is_requested and not asked.task.finished else None
             context["held"] = _held_by(operation)
             context["buttons"] = choices.buttons(asked, seen)
             context["needs_note"] = any(choice in deciding.NEEDS_NOTE for choice in asked.choices)

@@ -4,7 +4,7 @@ from datetime import timedelta
 
 import pytest
 
-from ledger import instance
+from ledger import accounts, instance
 from ledger.models import Event, Operation
 from recovery import restoring
 from recovery.agent import control
@@ -35,6 +35,10 @@ def resume(world, *, seconds=20):
 
 def original_sends(shop, task, step=0):
     shop.apply(operation(task, step).id, key=str(operation(task, step).id))
+
+
+def asked_of(world, task, step=0):
+    return world.browser().get(f"/questions/{question(task, step).id}").text
 
 
 def test_a_miss_proves_nothing_until_an_owner_has_resumed_and_the_originals_last_request_has_settled(world, shop):
@@ -118,6 +122,16 @@ def test_a_replay_still_needs_the_permission_that_the_grant_asks_for(world, shop
     restore(world)
     resume(world, seconds=0)
     assert (standing(task), question(task).reason, shop.requests) == ("waiting unknown decision", "ask_first", [])
+
+
+def test_a_retry_that_would_issue_a_requested_grant_says_so_and_shows_every_step(world, shop):
+    world.destination(shop.config(money=True))
+    wanted = terms(max_amount={"USD": "10000"})
+    task = world.submit(payment("1.00"), payment("9000.00"), grant=wanted, by=accounts.ensure("bot", "agent"))
+    restore(world)
+    asked = asked_of(world, task)
+    assert all(each in asked for each in ("also issues it, for the whole task", "9,001.00 USD"))
+    assert "this operation only" not in asked
 
 
 @pytest.mark.parametrize("limit", [{"max_operations": 1, "max_amount": {"USD": "999"}}, {"max_amount": {"USD": "150"}}])
