@@ -37,6 +37,8 @@ class Facts:
     allowed: Allowed | None = None
     moved: bool = False
     """The destination now points at another account than it did for some attempt that may have had an effect."""
+    model_went_unseen: bool = False
+    """Its model may have gone on after a restored backup was made."""
     fresh_start: datetime | None = None
     """When a person last decided something here or changed the destination. Earlier failures no longer count."""
     look_requested_at: datetime | None = None
@@ -51,7 +53,13 @@ class Facts:
 
     @property
     def absent(self) -> bool:
-        return self.lookup is not None and self.lookup.finding == Finding.ABSENT and not self.moved
+        missed = self.lookup is not None and self.lookup.finding == Finding.ABSENT
+        return missed and not self.moved and not self.may_be_reworded
+
+    @property
+    def may_be_reworded(self) -> bool:
+        """The original may have sent it under another key, which no lookup finds and no destination recognises."""
+        return self.model_went_unseen and self.state == State.UNKNOWN and any(each.is_assumed for each in self.possible)
 
     @property
     def records(self) -> list[Evidence]:
@@ -137,7 +145,8 @@ class Facts:
     @property
     def deduplicated_until(self) -> datetime | None:
         """The end of the key's window, if that would cover an attempt that began now."""
-        return self.window_ends_at if self.last_replay_at and self.now < self.last_replay_at else None
+        is_covered = self.last_replay_at and self.now < self.last_replay_at and not self.may_be_reworded
+        return self.window_ends_at if is_covered else None
 
     @property
     def can_replay(self) -> bool:

@@ -107,8 +107,6 @@ def _check_authority(seen: Situation) -> Ready | None:
         confirm = (Choice.CONFIRM,) if facts.state == State.UNKNOWN else ()
         question = rule.Ask(Kind.AUTHORITY, Reason.GRANT, (Choice.AUTHORIZE, *confirm, Choice.DENY))
         asking.ask(seen, question, gaps=covered.gaps, must_be_read=covered.ask_first or need.effects > 1)
-    elif operation.task.unseen_since and not _is_permitted(seen, since=unseen.assumed_at(facts.attempts)):
-        asking.ask(seen, rule.Ask(Kind.PERMISSION, Reason.MAY_BE_REWORDED, (Choice.APPROVE, Choice.DENY)))
     elif seen.changes and not _is_permitted(seen) and not _is_authorized(seen):
         asking.ask(seen, rule.Ask(Kind.PERMISSION, Reason.STALE, (Choice.APPROVE, Choice.DENY)))
     elif covered.ask_first and not _is_permitted(seen):
@@ -121,10 +119,9 @@ def _check_authority(seen: Situation) -> Ready | None:
     return None
 
 
-def _is_permitted(seen: Situation, *, since: datetime | None = None) -> bool:
+def _is_permitted(seen: Situation) -> bool:
     """An owner has said of this very operation that it may be sent."""
-    decisions = [each for each in seen.decisions if since is None or each.at >= since]
-    return any(decision.choice in (Choice.APPROVE, Choice.REFUTE) for decision in decisions)
+    return any(decision.choice in (Choice.APPROVE, Choice.REFUTE) for decision in seen.decisions)
 
 
 def _is_authorized(seen: Situation) -> bool:
@@ -137,7 +134,8 @@ def blocker_of(operation: Operation, attempts: Sequence[Attempt]) -> Operation |
         return None  # two that are both unknown must not wait for each other
     grant = operation.task.grant
     like_it = grant.id, grant.holder_id, operation.task_id, operation.destination_id, operation.action
-    for other in unseen.ahead_of(operation, _similar(*like_it)) if unseen.assumed_at(attempts) else _unknown(*like_it):
+    was_restored = any(attempt.is_assumed for attempt in attempts)
+    for other in unseen.ahead_of(operation, _similar(*like_it)) if was_restored else _unknown(*like_it):
         # A denial stops a task of fixed steps. A model's task goes on, and a person is asked about what is similar.
         answered = other.denied and (other.task_id != operation.task_id or premises.is_planned_by_model(operation))
         if not answered and resources.overlap(operation.resources, other.resources):

@@ -99,6 +99,8 @@ def _recover(facts: Facts) -> Move:
 
     if facts.may_yet_apply:
         return _ask_outcome(facts, Reason.MAY_YET_APPLY)
+    if facts.may_be_reworded:
+        return _ask_outcome(facts, Reason.MAY_BE_REWORDED)
     if facts.possible[-1].is_assumed:
         return _ask_outcome(facts, Reason.RESTORED)
     return _ask_outcome(facts, Reason.CANNOT_TELL if facts.senders_stopped else Reason.SENDER_ALIVE)

@@ -49,6 +49,7 @@ def read(operation: Operation, now: datetime) -> Situation:
         webhooks=[each for each in evidence if each.source == Source.WEBHOOK],
         allowed=Allowed(Choice(unused[-1].choice), unused[-1].at) if unused else None,
         moved=any(each.may_have_effect and each.destination_version.account != version.account for each in attempts),
+        model_went_unseen=bool(operation.task.unseen_since) and premises.is_planned_by_model(operation),
         fresh_start=max([version.created_at, *(each.at for each in decisions)]),
         look_requested_at=operation.look_requested_at,
     )

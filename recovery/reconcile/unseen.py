@@ -4,7 +4,6 @@ It began when the backup was made, so a key's window counts from then. Its sende
 presence lock here, and counts as stopped only from when an owner resumes sending. No miss proves anything before that.
 """
 
-from collections.abc import Sequence
 from dataclasses import replace
 from datetime import datetime
 
@@ -47,10 +46,6 @@ def note_stopped(operation: Operation, attempt: Attempt) -> None:
     if resumed_at := instance.resumed_after_restore_at():
         timeout = destinations.current(operation.destination)[1].traits.timeout
         journal.note_original_stopped(operation, attempt, resumed_at, deadline=resumed_at + timeout)
-
-
-def assumed_at(attempts: Sequence[Attempt]) -> datetime | None:
-    return next((each.interrupted_at for each in reversed(attempts) if each.is_assumed), None)
 
 
 def ahead_of(operation: Operation, unknown: QuerySet[Operation]) -> QuerySet[Operation]:

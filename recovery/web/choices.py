@@ -40,7 +40,6 @@ def _button(choice: Choice, question: Question, seen: Situation) -> Button:
     # No answer to an outcome question is the likely one, so none is made to look it.
     leads = question.kind != Kind.OUTCOME and choice in (Choice.APPROVE, Choice.AUTHORIZE)
     leads = leads and seen.facts.effects_after_another_attempt == 1 and not question.changes
-    leads = leads and question.reason != Reason.MAY_BE_REWORDED
     return Button(" ".join([choice, *gaps]), label, detail, "primary" if leads else "plain")
 
 
@@ -51,6 +50,8 @@ def _wording(choice: Choice, question: Question, seen: Situation) -> tuple[str, 
             return "That is enough", "It is recorded as done, on your word. Nothing is sent."
         case Choice.CONFIRM if _other_record(seen):
             return "That record is right", "It is recorded as done, on your word. Nothing is sent."
+        case Choice.CONFIRM if seen.facts.may_be_reworded:
+            return "It arrived, in these or other words", "It is recorded as done, on your word. Nothing is sent."
         case Choice.CONFIRM:
             return "It arrived", "It is recorded as done, on your word. Nothing is sent."
         case Choice.REFUTE if rule.refuting_sends(seen.facts) and _other_record(seen):
@@ -58,6 +59,8 @@ def _wording(choice: Choice, question: Question, seen: Situation) -> tuple[str, 
                 "That record is not this one: send it",
                 f"It goes out {when_it_goes(seen)}. That record stays.",
             )
+        case Choice.REFUTE if rule.refuting_sends(seen.facts) and seen.facts.may_be_reworded:
+            return "Nothing like it arrived: send it", f"It goes out {when_it_goes(seen)}."
         case Choice.REFUTE if rule.refuting_sends(seen.facts):
             return "It didn't arrive: send it", f"It goes out {when_it_goes(seen)}."
         case Choice.REFUTE if operation.steps.filter(task__status__in=UNFINISHED).exclude(task=operation.task).exists():
@@ -66,8 +69,6 @@ def _wording(choice: Choice, question: Question, seen: Situation) -> tuple[str, 
             return "It didn't arrive", "That is recorded, on your word. This task sends nothing more."
         case Choice.APPROVE if question.reason == Reason.ASK_FIRST:
             return "Send it", "The agent may then run it." if seen.connector.sent_by_agent else "It goes out as it is."
-        case Choice.APPROVE if question.reason == Reason.MAY_BE_REWORDED:
-            return "Nothing like it arrived: send it", "It goes out as it is, once sending is on."
         case Choice.APPROVE if question.reason == Reason.STALE:
             label = f"Send it again anyway, {worst_case(seen)}" if operation.effects else "Send it anyway"
             return label, "It goes out as it was written before the change."

@@ -180,7 +180,7 @@ def _retry(seen: Situation) -> str:
     facts, name = seen.facts, seen.operation.destination.name
     if facts.answer_is_cached and facts.window_ends_at:
         return f"Until {words.when(facts.window_ends_at)}, {name} would only repeat its last answer."
-    if seen.operation.task.unseen_since:
+    if facts.may_be_reworded:
         return f"At worst it happens twice: {name} cannot recognise the same thing in other words."
     if facts.effects_after_another_attempt == 1 and facts.last_replay_at:
         left = words.span(facts.last_replay_at - facts.now)

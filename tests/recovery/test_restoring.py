@@ -198,20 +198,27 @@ def test_a_saved_answer_stands(world, shop):
     assert (restore(world), standing(task)) == (0, "completed recorded applied")
 
 
-@pytest.mark.parametrize("destination", [{"window": DAY}, {"lookup": True}])
-def test_a_models_later_call_needs_a_person_since_no_key_would_find_it_reworded(world, shop, model, destination):
+@pytest.mark.parametrize(
+    ("destination", "choice", "requests"),
+    [({"window": DAY}, "approve", 1), ({"window": DAY}, "refute", 1), ({"lookup": True}, "confirm", 0)],
+)
+def test_a_models_later_call_stays_unknown_since_no_key_would_find_it_reworded(
+    world, shop, model, destination, choice, requests
+):
     world.destination(shop.config(**destination))
     world.model(model.config())
     model.plan(calls(send(text="Hello")))
-    task = world.enter(model_task())
+    task = world.enter(model_task(checks=[{"kind": "applied", "destination": "shop"}]))
     shop.apply("another operation", b'{"text": "Hi"}')
     restore(world)
     resume(world)
-    assert (question(task).reason, shop.requests) == ("may_be_reworded", [])
-    asked = world.browser().get(f"/questions/{question(task).id}").text
-    assert ("this or anything like it" in asked, "No harm" in asked) == (True, False)
-    world.decide(task, "approve")
-    assert (ending(task), len(shop.requests)) == ("completed", 1)
+    assert (operation(task).state, question(task).reason, shop.requests) == ("unknown", "may_be_reworded", [])
+    asked = asked_of(world, task)
+    assert all(each in asked for each in ("this or anything like it", "in these or other words", "may get it twice"))
+    assert "No harm" not in asked
+    world.decide(task, choice)
+    assert (ending(task), len(shop.requests)) == ("completed", requests)
+    assert operation(task).possible_duplicate == (choice == "approve")
 
 
 def test_what_is_submitted_before_the_resume_is_in_doubt_and_what_comes_after_is_not(world, shop):
