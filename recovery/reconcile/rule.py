@@ -97,13 +97,21 @@ def _recover(facts: Facts) -> Move:
     if facts.lookup_failing_for is not None and facts.lookup_failing_for < LOOKUP_PATIENCE:
         return Wait(facts.now + LOOKUP_PATIENCE - facts.lookup_failing_for)
 
+    return _ask_outcome(facts, _why_unknown(facts))
+
+
+def _why_unknown(facts: Facts) -> Reason:
+    """Attempts on record come before a restore, or a person would look only at the time since the backup."""
+    on_record = [attempt for attempt in facts.possible if not attempt.is_assumed]
+    if not on_record:
+        return Reason.MAY_BE_REWORDED if facts.may_be_reworded else Reason.RESTORED
     if facts.may_yet_apply:
-        return _ask_outcome(facts, Reason.MAY_YET_APPLY)
-    if facts.may_be_reworded:
-        return _ask_outcome(facts, Reason.MAY_BE_REWORDED)
-    if facts.possible[-1].is_assumed:
-        return _ask_outcome(facts, Reason.RESTORED)
-    return _ask_outcome(facts, Reason.CANNOT_TELL if facts.senders_stopped else Reason.SENDER_ALIVE)
+        return Reason.MAY_YET_APPLY
+    if on_record[-1].contradicted:
+        return Reason.CONTRADICTED
+    if on_record[-1].ending == Ending.PARTIAL:
+        return Reason.PARTIAL
+    return Reason.CANNOT_TELL if all(attempt.stopped_at for attempt in on_record) else Reason.SENDER_ALIVE
 
 
 def _confirm(facts: Facts) -> Move:

@@ -45,8 +45,9 @@ def _button(choice: Choice, question: Question, seen: Situation) -> Button:
 
 def _wording(choice: Choice, question: Question, seen: Situation) -> tuple[str, str]:
     operation = seen.operation
+    is_partial = operation.outcome == Outcome.PARTIAL or question.reason == Reason.PARTIAL
     match choice:
-        case Choice.CONFIRM if operation.outcome == Outcome.PARTIAL:
+        case Choice.CONFIRM if is_partial:
             return "That is enough", "It is recorded as done, on your word. Nothing is sent."
         case Choice.CONFIRM if _other_record(seen):
             return "That record is right", "It is recorded as done, on your word. Nothing is sent."
@@ -75,7 +76,7 @@ def _wording(choice: Choice, question: Question, seen: Situation) -> tuple[str, 
         case Choice.APPROVE if question.kind == Kind.PERMISSION:
             return "Try again", "Nothing has been sent so far."
         case Choice.APPROVE:
-            lead = "Send it all again" if operation.outcome == Outcome.PARTIAL else "Not sure: send again"
+            lead = "Send it all again" if is_partial else "Not sure: send again"
             return f"{lead}, {worst_case(seen)}", f"One more attempt, {when_it_goes(seen)}."
         case Choice.AUTHORIZE if Gap.REQUESTED in question.gaps:
             return "Issue this grant", "The task goes on under the terms shown above."

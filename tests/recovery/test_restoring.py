@@ -14,6 +14,7 @@ from tests.recovery.outside.agents import Agent
 from tests.reporting import model_task, send
 from tests.servers.model import calls
 from tests.servers.shop import lost_answer, lost_request, order, payment, terms
+from tests.servers.smtp import SmtpServer
 from tests.world import ending, fresh, operation, question, standing
 
 DAY = 86400
@@ -74,7 +75,7 @@ def test_the_keys_window_counts_from_an_attempt_before_the_backup(world, shop):
     world.skip(hours=20)
     restore(world, hours=3)
     resume(world, seconds=0)
-    assert (question(task).reason, shop.counts, operation(task).possible_duplicate) == ("restored", (1, 1), False)
+    assert (question(task).reason, shop.counts, operation(task).possible_duplicate) == ("cannot_tell", (1, 1), False)
 
 
 def test_a_backup_of_a_restored_instance_keeps_the_first_backups_window(world, shop):
@@ -113,7 +114,7 @@ def test_a_decision_that_was_unused_at_the_backup_is_asked_for_again(world, shop
     world.decide(task, "refute")  # it waits for the first attempt's deadline
     restore(world)
     resume(world)
-    assert (question(task).reason, len(shop.requests)) == ("restored", 1)
+    assert (question(task).reason, len(shop.requests)) == ("cannot_tell", 1)
 
 
 def test_a_replay_still_needs_the_permission_that_the_grant_asks_for(world, shop):
@@ -188,6 +189,16 @@ def test_what_waited_behind_an_unknown_outcome_still_waits(world, shop):
     restore(world)
     resume(world, seconds=0)
     assert (operation(reworded).blocked_by_id, shop.counts) == (operation(first).id, (1, 1))
+
+
+def test_a_message_that_some_recipients_got_is_still_asked_about_as_that(world):
+    with SmtpServer() as mail:
+        mail.faults["bob@acme.example"] = "550 no such user"
+        world.destination(mail.config(), kind="email")
+        task = world.run({"to": ["ana@acme.example", "bob@acme.example"], "subject": "Report", "body": "Hello"})
+    restore(world)
+    asked = asked_of(world, task)
+    assert all(each in asked for each in ("only a part of it", "That is enough", "Send it all again", "a backup made"))
 
 
 def test_a_saved_answer_stands(world, shop):
