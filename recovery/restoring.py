@@ -44,10 +44,10 @@ def take_stock(*, backed_up_at: datetime) -> int:
     return in_doubt
 
 
-def doubt_if_too_early(task: Task) -> None:
+def doubt_if_too_early(task: Task, *, key_is_random: bool = False) -> None:
     """A task that is submitted before sending has been resumed may be one that the original was given too."""
     if restore := instance.awaited_restore():
-        if plans.exists(task.id):
+        if key_is_random or plans.exists(task.id):
             tasks.note_unseen(Task.objects.filter(id=task.id), restore.backed_up_at)
         journal.note_unseen(task.operations.filter(unseen.COULD_BE_SENT), restore.backed_up_at, review_at=clock.now())
 

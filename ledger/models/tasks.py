@@ -49,7 +49,7 @@ class Task(models.Model):
     fence = models.PositiveBigIntegerField(default=0)
     takeovers = models.PositiveSmallIntegerField(default=0)  # since a worker last got anywhere with it
     parked = models.BooleanField(default=False)
-    unseen_since = models.DateTimeField(null=True)  # a restored backup's time, after which its model may have gone on
+    unseen_since = models.DateTimeField(null=True)  # a restored backup's time, after which it may have used other keys
 
     class Meta:
         indexes = [

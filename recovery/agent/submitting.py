@@ -59,15 +59,18 @@ class NewTask(Input):
     escalation: Escalation | None = None
 
 
-def submit(request: NewTask, *, by: Account) -> tuple[Task, bool]:
-    """Returns the task and whether it is new. The same key with the same content is the same task."""
+def submit(request: NewTask, *, by: Account, key_is_random: bool = False) -> tuple[Task, bool]:
+    """Returns the task and whether it is new. The same key with the same content is the same task.
+
+    A random key is not the one that the task had, if a restore has lost it.
+    """
     if by.role == Role.ACCOUNTANT:
         raise Forbidden("Only an owner or an agent can submit a task.")
     digest = _digest(request)
     task = _task.first(request.key)
     if task is None:
         try:
-            return _create(request, digest, by), True
+            return _create(request, digest, by, key_is_random=key_is_random), True
         except IntegrityError:
             if not (task := _task.first(request.key)):
                 raise
@@ -82,7 +85,7 @@ def _task(key: str) -> QuerySet[Task]:
 
 
 @transaction.atomic
-def _create(request: NewTask, digest: str, by: Account) -> Task:
+def _create(request: NewTask, digest: str, by: Account, *, key_is_random: bool) -> Task:
     _require_one_planner(request)
     grant = _grant(request, by)
     has_checks = bool(request.checks or request.problems)
@@ -103,7 +106,7 @@ def _create(request: NewTask, digest: str, by: Account) -> Task:
             declaring.declare(task, request.problems)
     else:
         _add_steps(task, request.steps)
-    restoring.doubt_if_too_early(task)
+    restoring.doubt_if_too_early(task, key_is_random=key_is_random)
     wake([task.id])
     live.announce()
     return task

@@ -19,11 +19,12 @@ def restored(request: Request) -> HttpResponse:
         context: dict[str, object] = {}
         if restore := instance.awaited_restore():
             unknown = Operation.objects.filter(state=State.UNKNOWN, denied=False, task__status__in=UNFINISHED)
+            by_model = Task.objects.filter(status__in=UNFINISHED, unseen_since__isnull=False, plan__isnull=False)
             context = {
                 "restore": restore,
                 "unknown": unknown.count(),
                 "money": words.total(unknown.exclude(amount="").defer(*BULKY)),
                 "questions": Question.objects.filter(closed_at=None).count(),
-                "by_model": Task.objects.filter(status__in=UNFINISHED, unseen_since__isnull=False).count(),
+                "by_model": by_model.count(),
             }
         return live_page(request, "pages/restored.html", context, title="Restored from a backup")

@@ -86,7 +86,7 @@ def _start(request: Request, form: ModelTaskForm | EmailTaskForm, *, tab: str, i
         asked = {}
         try:
             asked = form.request()
-            task, _ = submitting.submit(inputs.parse(submitting.NewTask, asked), by=request.user)
+            task, _ = submitting.submit(inputs.parse(submitting.NewTask, asked), by=request.user, key_is_random=True)
         except Rejected as error:
             if source := re.match(r"sources\.(\d+)", error.field):
                 error.message = f"“{asked['sources'][int(source[1])]['name']}” {error.message}"

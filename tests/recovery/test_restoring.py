@@ -243,6 +243,17 @@ def test_what_is_submitted_before_the_resume_is_in_doubt_and_what_comes_after_is
     assert (ending(world.run()), shop.counts) == ("completed", (1, 1))
 
 
+def test_an_email_that_is_started_again_on_a_page_is_not_to_be_looked_for_by_its_new_id(world):
+    with SmtpServer() as mail:
+        world.destination(mail.config(), kind="email")
+    restore(world)
+    form = {"key": "page/1", "destination": "shop", "to": "ana@acme.example", "subject": "Report", "body": "Hello"}
+    world.browser().post("/tasks/new-email", form)
+    world.work()
+    assert "Finding nothing under that id proves nothing" in asked_of(world, world.latest_task())
+    assert "of a model" not in world.browser().get("/sending/restored").text
+
+
 def test_an_agents_report_on_a_lease_from_the_original_can_confirm_but_never_clear(world):
     world.destination({"resource_field": "to"}, kind="agent")
     agent = Agent(world)
