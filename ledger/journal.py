@@ -13,7 +13,7 @@ from datetime import datetime, timedelta
 from functools import cache, cached_property
 from typing import Any
 
-from django.db.models import QuerySet
+from django.db.models import Exists, OuterRef, QuerySet
 
 from ledger import events, exact_json, knowledge, movements
 from ledger.grants.changes import reserve, used_after
@@ -343,6 +343,13 @@ def assume(
     found.operation, found.at = operation, now
     insert(found)
     _settle(operation, "attempt.assumed", by=None, **_began(attempt.number, grant_version, destination_version))
+
+
+def review_assumed(now: datetime) -> None:
+    """Those that waited for the original to stop. It takes no task's lock, and so waits for no operation's either."""
+    waiting = Attempt.objects.filter(operation=OuterRef("id"), worker=ORIGINAL, stopped_at=None)
+    free = Operation.objects.select_for_update(no_key=True, skip_locked=True).filter(Exists(waiting), open=True)
+    Operation.objects.filter(id__in=free.values("id")).update(review_at=now)
 
 
 def note_original_stopped(operation: Operation, attempt: Attempt, at: datetime, *, deadline: datetime) -> None:

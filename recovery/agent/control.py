@@ -76,7 +76,10 @@ def resume(*, task_id: UUID, by: Account) -> None:
 @transaction.atomic
 def set_paused(*, paused: bool, by: Account) -> None:
     """While sending is paused, lookups and questions go on."""
+    was_restored = instance.awaited_restore()
     instance.set_paused(paused=paused, by=by)
     if not paused:
         wake(Task.objects.filter(status__in=UNFINISHED).values_list("id", flat=True))
+        if was_restored:  # a task's worker comes only to the steps whose turn it is
+            journal.review_assumed(clock.now())
     live.announce()

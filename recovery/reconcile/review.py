@@ -24,7 +24,7 @@ from recovery.workers.wakeups import wake
 
 _SECOND_LOOK_AFTER = timedelta(seconds=5)
 _WATCH_FROZEN_SENDER = timedelta(seconds=1)
-_WATCH_FOR_RESUME = timedelta(minutes=5)  # a resume wakes every unfinished task, so few wait this out
+_WATCH_FOR_RESUME = timedelta(minutes=5)  # a resume brings the review forward, unless one is under way
 
 
 @dataclass(frozen=True)

@@ -148,6 +148,15 @@ def test_what_a_restore_reserves_opens_no_way_past_a_limit(world, shop, limit):
     assert (ending(task), shop.counts) == ("completed", (2, 2))
 
 
+def test_the_resume_reaches_a_later_step_at_once(world, shop):
+    world.destination(shop.config(lookup=True, money=True))
+    task = world.submit(payment(n=1), payment(n=2), grant=terms(max_amount={"USD": "150"}))
+    restore(world)
+    world.wait(minutes=30)  # by when lookups are minutes apart
+    resume(world)
+    assert (operation(task).state, question(task, 1).kind, shop.counts) == ("confirmed", "authority", (1, 1))
+
+
 def test_a_denied_task_asks_nothing_until_it_is_reopened_and_is_then_in_doubt_throughout(world, shop):
     world.destination(shop.config())
     task = world.run(order(n=1), order(n=2), standing_grant=world.standing_grant(ask_first=True))
