@@ -279,9 +279,8 @@ def end(
         _raise_alarm(operation, Alarm.NEVER_SENT)
 
 
-def interrupt(operation: Operation, attempt: Attempt, now: datetime) -> None:
+def interrupt(operation: Operation, attempt: Attempt, now: datetime, *, summary: str) -> None:
     update(attempt, ending=Ending.INTERRUPTED, interrupted_at=now)
-    summary = "The worker stopped while it was sending, before any answer was saved."
     found = Evidence(attempt=attempt, source=Source.TAKEOVER, finding=Finding.UNKNOWN, summary=summary, began_at=now)
     add_evidence(operation, found, now)
 

@@ -17,6 +17,8 @@ from recovery.reconcile import takeover, unseen
 from recovery.workers.models import Worker
 from recovery.workers.wakeups import wake
 
+_TASK_UNSEEN = "Capyweb was restored from a backup that was made while it ran."
+_SEND_UNSEEN = "Capyweb was restored from a backup that shows it being sent, and holds no answer."
 _AGENT_UNSEEN = "The agent was running it when the backup was made."
 _PAST_ANY_LINK = 100_000  # the next few numbers are those of links that the original has made since
 
@@ -55,7 +57,7 @@ def doubt_if_too_early(task: Task, *, key_is_random: bool = False) -> None:
 def _end_what_was_running() -> None:
     Worker.objects.all().delete()
     for task_id in takeover.orphans(clock.now()):
-        takeover.take_over(task_id)
+        takeover.take_over(task_id, cause=_TASK_UNSEEN, in_mid_send=_SEND_UNSEEN)
     for operation_id in Attempt.objects.filter(ending="", worker=AGENT).values_list("operation_id", flat=True):
         with changing(operation_id) as (operation, now):
             journal.give_up(operation, operation.attempts.get(ending=""), now, summary=_AGENT_UNSEEN)

@@ -20,6 +20,9 @@ from recovery.agent.models import Fault
 from recovery.workers import presence
 from recovery.workers.wakeups import wake
 
+_CRASHED = "The process that ran it crashed or stopped responding."
+_STOPPED_IN_MID_SEND = "The worker stopped while it was sending, before any answer was saved."
+
 
 def orphans(now: datetime) -> list[UUID]:
     # A sender that is a lease past its deadline is stuck, even though its heartbeat goes on.
@@ -35,7 +38,7 @@ def _held_tasks(cutoff: datetime) -> QuerySet[Task, tuple[UUID, int | None, bool
 
 
 @transaction.atomic
-def take_over(task_id: UUID) -> list[UUID]:
+def take_over(task_id: UUID, *, cause: str = _CRASHED, in_mid_send: str = _STOPPED_IN_MID_SEND) -> list[UUID]:
     """Returns the operations that were in flight, which are now due for review. Doing it twice adds nothing."""
     # A worker that froze inside a transaction keeps its row locks for a while. Waiting for them would tie us up too.
     if not Task.objects.select_for_update(no_key=True, skip_locked=True).filter(id=task_id).exists():
@@ -43,12 +46,12 @@ def take_over(task_id: UUID) -> list[UUID]:
     task, now = lock_task(task_id), clock.now()
     if task_id not in orphans(now):
         return []
-    interruptions.note(task, Fault.WORKER, "The process that ran it crashed or stopped responding.", now)
+    interruptions.note(task, Fault.WORKER, cause, now)
     costs.record_pass(task.id, task.fence, seconds=None, at=now)
     tasks.take_over(task)
     interrupted = lock_operations(task, attempts__ending="", attempts__worker__gt=AGENT)  # an agent's has its lease
     for operation in interrupted:
-        journal.interrupt(operation, operation.attempts.get(ending=""), now)
+        journal.interrupt(operation, operation.attempts.get(ending=""), now, summary=in_mid_send)
         journal.review_at(operation, now)
     history.note(history.all_steps(task_id), now)
     wake([task_id])

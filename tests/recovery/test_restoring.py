@@ -76,6 +76,7 @@ def test_the_keys_window_counts_from_an_attempt_before_the_backup(world, shop):
     restore(world, hours=3)
     resume(world, seconds=0)
     assert (question(task).reason, shop.counts, operation(task).possible_duplicate) == ("cannot_tell", (1, 1), False)
+    assert "a backup that shows it being sent" in asked_of(world, task)
 
 
 def test_a_backup_of_a_restored_instance_keeps_the_first_backups_window(world, shop):
