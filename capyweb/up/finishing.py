@@ -39,7 +39,7 @@ def finish(workers: Sequence[Child], supervisor: Supervisor) -> None:
 
 def _say_what_is_awaited(over: threading.Event) -> None:
     """Runs in a thread of its own, since a paused database can keep it waiting for ever."""
-    from ledger import clock
+    from ledger import clock, logs
     from ledger.models import Attempt
     from recovery.workers.models import Worker
 
@@ -48,10 +48,11 @@ def _say_what_is_awaited(over: threading.Event) -> None:
         ours = Worker.objects.filter(host=socket.gethostname()).values("id")
         sends = Attempt.objects.filter(ending="", worker__in=ours).exclude(id__in=told)
         try:
-            for attempt_id, operation_id, destination, deadline in sends.values_list(
-                "id", "operation_id", "operation__destination__name", "deadline"
+            for attempt_id, task_id, operation_id, destination, deadline in sends.values_list(
+                "id", "operation__task", "operation_id", "operation__destination__name", "deadline"
             ):
                 told.add(attempt_id)
+                logs.concern(task=task_id, operation=operation_id)
                 log.info(
                     "Waiting up to %d s for %s to answer operation %s. Ctrl-C or SIGTERM again stops at once.",
                     min(max((deadline - clock.now()).total_seconds(), 1), draining.LONGEST_SECONDS),

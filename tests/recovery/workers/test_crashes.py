@@ -3,6 +3,7 @@
 import csv
 import json
 import os
+import re
 import signal
 from contextlib import suppress
 from decimal import Decimal
@@ -218,7 +219,8 @@ def test_sigterm_waits_for_the_send_in_flight_and_begins_no_other(instance, shop
     task = submit(instance, shop.config(**PATIENT), order(n=1), order(n=2))
     pid = sender(instance, held).pid
     instance.up.terminate()
-    wait_for(lambda: "Waiting up to" in instance.output, explain=lambda: instance.output)
+    awaited = re.compile(f'Waiting up to .*"task_id":"{task}"')
+    wait_for(lambda: awaited.search(instance.output), explain=lambda: instance.output)
     with psycopg.connect(instance.data.database_url, autocommit=True) as database:
         query = "SELECT max(lease_until) FROM recovery_worker WHERE pid = %s"
         (lease,) = database.execute(query, [pid]).fetchone()
