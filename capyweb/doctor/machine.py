@@ -46,6 +46,11 @@ def data_folder(folder: DataFolder) -> Diagnosis:
         return fault(f"{folder.path} is not a folder.", "Name another in CAPYWEB_DATA_DIR.")
     if not os.access(folder.path, os.R_OK | os.W_OK | os.X_OK):
         return fault(f"This user cannot write to {folder.path}.", "Run Capyweb as the user who owns it.")
+    if folder.restoring.exists():
+        return warning(
+            f"A restore into {folder.path} is running, or was killed.",
+            f"If killed, run `capyweb restore` again. If that finds an instance here, delete {folder.restoring}.",
+        )
     return ok(str(folder.path))
 
 

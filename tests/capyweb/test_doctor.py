@@ -138,6 +138,11 @@ def test_a_damaged_secret_and_a_file_in_place_of_the_folder_are_explained(own_en
     assert "is not a folder" in machine.data_folder(DataFolder(folder.secrets / "secret-key")).found
 
 
+def test_a_restore_that_was_killed_is_to_be_run_again(folder):
+    folder.restoring.mkdir(parents=True)
+    assert "`capyweb restore` again" in machine.data_folder(folder).remedy
+
+
 @pytest.mark.parametrize(("free", "grade"), [(10**10, OK), (10**9, WARNING), (10**8, FAULT)])
 def test_a_filling_disk_is_a_warning_and_then_a_fault(folder, free, grade):
     with mock.patch.object(shutil, "disk_usage", return_value=SimpleNamespace(free=free)):
