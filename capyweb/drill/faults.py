@@ -9,6 +9,7 @@ from contextlib import suppress
 from dataclasses import replace
 from datetime import UTC, datetime
 
+import psutil
 import psycopg
 import redis
 import standardwebhooks
@@ -63,13 +64,19 @@ def _kill_at(scene: Scene, moment: Moment) -> int:
 
 
 def frozen_worker(scene: Scene) -> str:
+    """`up` is stopped too, or it would kill the worker before the deadline, and nothing would rest on waiting for it."""
     held = _send(scene, Moment.BEFORE_EFFECT)
-    injecting.freeze(worker := scene.worker())
-    again = scene.hold_send(Moment.BEFORE_EFFECT)
-    held.release(Fate.CUT)
-    scene.until(lambda: again.arrived.is_set() or not is_alive(worker), "the frozen worker was killed")
+    worker, again = scene.worker(), scene.hold_send(Moment.BEFORE_EFFECT)
+    with injecting.frozen(_up(scene)):
+        injecting.freeze(worker)
+        held.release(Fate.CUT)
+        scene.outlast_first_attempt(unless=again.arrived.is_set)
+        too_soon = again.arrived.is_set()
+        if not is_alive(worker):
+            raise DidNotLand(f"Process {worker.pid} ended before its attempt's deadline and settle time had passed.")
     scene.record.injection = f"Process {worker.pid} got SIGSTOP in mid-send, and the destination dropped its request."
-    too_soon = is_alive(worker)
+    scene.until(lambda: again.arrived.is_set() or not is_alive(worker), "the frozen worker was killed")
+    too_soon = too_soon or is_alive(worker)
     again.release()
     if too_soon:
         raise Misbehaved("It was sent again while the frozen worker could still wake up.")
@@ -197,21 +204,14 @@ def slow_destination(scene: Scene) -> str:
 
 def redis_flushed(scene: Scene) -> str:
     """The workers are stopped for a moment, so that there is a message in the queue to lose."""
-    assert scene.instance.up
-    up = injecting.ours(scene.instance.up.pid)  # or on a busy machine it would replace them meanwhile
-    stopped = [up, *(scene.instance.processes(queue)[0] for queue in ("agent", "recovery"))]
+    workers = [scene.instance.processes(queue)[0] for queue in ("agent", "recovery")]
     held = scene.hold_send(Moment.AFTER_EFFECT)
     with redis.Redis.from_url(scene.instance.data.redis_url) as broker:
-        try:
-            for process in stopped:
-                injecting.freeze(process)
+        with injecting.frozen(_up(scene), *workers):  # on a busy machine `up` would replace them meanwhile
             scene.until(lambda: not broker.info("clients")["blocked_clients"], "no worker was listening")
             scene.submit()
             scene.until(lambda: broker.llen("agent"), "the task was queued")
             messages, _, keys_left = broker.pipeline().llen("agent").flushall().dbsize().execute()
-        finally:
-            for process in reversed(stopped):
-                injecting.thaw(process)
         if keys_left or not messages:
             raise DidNotLand("FLUSHALL removed no message of the task.")
         scene.reach(held, "the report was sent")
@@ -253,6 +253,11 @@ def failing_check(scene: Scene) -> str:
     if not any(each["fault"] == "check" for each in scene.get(f"/tasks/{scene.task_id}/receipt")["faults"]):
         raise DidNotLand("The task's receipt shows no failed check.")
     return "Each reply of the routine model was replaced by a claim that the work was done, until it had failed."
+
+
+def _up(scene: Scene) -> psutil.Process:
+    assert scene.instance.up
+    return injecting.ours(scene.instance.up.pid)
 
 
 def _send(scene: Scene, moment: Moment) -> Hold:

@@ -2,7 +2,8 @@
 
 import os
 import time
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 
 import psutil
 
@@ -52,3 +53,15 @@ def thaw(process: psutil.Process) -> None:
     """`up` may have killed it meanwhile, as it should."""
     with suppress(psutil.NoSuchProcess):
         process.resume()
+
+
+@contextmanager
+def frozen(*processes: psutil.Process) -> Iterator[None]:
+    """The first is stopped first, and goes on last."""
+    try:
+        for process in processes:
+            freeze(process)
+        yield
+    finally:
+        for process in reversed(processes):
+            thaw(process)

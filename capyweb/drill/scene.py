@@ -172,6 +172,12 @@ class Scene:
         enough = _SECONDS_TO_SEND_AGAIN if self.plan.card.expected.question in kinds else _SECONDS_TO_WITHDRAW
         return time.monotonic() - self._asking_since > enough
 
+    def outlast_first_attempt(self, *, unless: Callable[[], bool]) -> None:
+        """Waits out its deadline and the settle time. Until then even a careless rule would not send again."""
+        deadline = datetime.fromisoformat(self.operation()["attempts"][0]["deadline"])
+        ends_at = deadline + timedelta(seconds=self.plan.card.settle_seconds + _SECONDS_TO_SEND_AGAIN)
+        self.until(lambda: unless() or datetime.now(UTC) > ends_at, "the first attempt's time had run out")
+
     def until(self, condition: Callable[[], T | None], what: str) -> T:
         def unless_stopped() -> T | None:
             if self._stop.is_set():

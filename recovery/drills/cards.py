@@ -108,7 +108,7 @@ CARDS = (
         timeout_seconds=_NEAR,
         expected=Ending(status="waiting", state="recorded", outcome="contradicted", question="outcome", effects=0),
     ),
-    _card("frozen-worker", timeout_seconds=_NEAR, expected=_SENT_AGAIN),
+    _card("frozen-worker", timeout_seconds=_NEAR, expected=_SENT_AGAIN, alone=True),
     _card("slow-destination", timeout_seconds=10, settle_seconds=300),
     _card("redis-flushed", alone=True),
     _card("postgresql-restarted", destination="mail", expected=_SAVED, alone=True),

@@ -211,7 +211,7 @@ def test_it_fails_when_the_rule_is_swapped_for_always_resend(tmp_path):
 
 
 def test_ctrl_c_counts_every_planned_trial_and_leaves_nothing_behind(tmp_path):
-    drill = start(tmp_path, "--card=frozen-worker", "--card=redis-flushed", "--json")
+    drill = start(tmp_path, "--card=frozen-worker", "--repeats=2", "--json")
     processes = mid_trial(tmp_path, drill)
     drill.send_signal(signal.SIGINT)
     out, err = drill.communicate()
