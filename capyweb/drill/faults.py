@@ -52,7 +52,9 @@ def kill_before_ack(scene: Scene) -> str:
 
 
 def kill_before_effect(scene: Scene) -> str:
-    return f"Process {_kill_at(scene, Moment.BEFORE_EFFECT)} got SIGKILL, and the destination dropped its request."
+    pid = _kill_at(scene, Moment.BEFORE_EFFECT)
+    scene.outlast_first_attempt(unless=lambda: scene.task()["status"] in ENDED)
+    return f"Process {pid} got SIGKILL, and the destination dropped its request."
 
 
 def _kill_at(scene: Scene, moment: Moment) -> int:

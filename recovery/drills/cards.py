@@ -25,6 +25,9 @@ Fault = Literal[
     "failing-check",
 ]
 
+# Absence is proven only after the attempt's deadline. A near one still leaves a busy machine time for the fault.
+_NEAR, _FAR = 15, 120
+
 
 class Ending(BaseModel):
     """How a trial stands once nothing more will happen without a person."""
@@ -52,15 +55,13 @@ class Card(BaseModel):
     expected: Ending = Ending()
     rescue: bool = False
     """Whether the task may call its rescuer, once its routine model has failed."""
-    timeout_seconds: int = 120
+    timeout_seconds: int = _FAR
     settle_seconds: int = 2
     grant_seconds: int = 86_400
     alone: bool = False
     """Its fault would hit any other trial too."""
 
 
-# Absence is proven only after the attempt's deadline. This one is near, but leaves a busy machine time for the fault.
-_NEAR = 15
 _SAVED = Ending(state="recorded")
 _REPLAYED = Ending(state="recorded", requests=2)
 _SENT_AGAIN = Ending(requests=2)
@@ -77,6 +78,7 @@ def _kills(fault: Fault, *, has_effect: bool) -> list[Card]:
             fault=fault,
             destination="mail",
             expected=_ASKS.model_copy(update={"effects": int(has_effect)}),
+            timeout_seconds=_FAR if has_effect else _NEAR,
         ),
     ]
 
