@@ -137,9 +137,10 @@ def broken_model_stream(scene: Scene) -> str:
 
 
 def expired_authority(scene: Scene) -> str:
-    held = _reply_that_sends(scene)
-    checkpoint = f"/tasks/{scene.task_id}/checkpoint"
-    scene.until(lambda: scene.get(checkpoint)["next"]["grant"]["status"] == "expired", "the grant expired")
+    """By the drill's own clock, since an instance that overlooks an expiry would not report one either."""
+    held, expires_at = _reply_that_sends(scene), scene.record.expires_at
+    assert expires_at
+    scene.until(lambda: datetime.now(UTC) > expires_at, "the grant expired")
     held.release()
     return "The model's call to send was held until the grant had expired."
 
@@ -212,7 +213,7 @@ def redis_flushed(scene: Scene) -> str:
         with injecting.frozen(_up(scene), *workers):  # on a busy machine `up` would replace them meanwhile
             scene.until(lambda: not broker.info("clients")["blocked_clients"], "no worker was listening")
             scene.submit()
-            scene.until(lambda: broker.llen("agent"), "the task was queued")
+            scene.until(lambda: scene.task_id in str(broker.lrange("agent", 0, -1)), "the task was queued")
             messages, _, keys_left = broker.pipeline().llen("agent").flushall().dbsize().execute()
         if keys_left or not messages:
             raise DidNotLand("FLUSHALL removed no message of the task.")
