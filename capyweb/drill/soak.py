@@ -32,11 +32,16 @@ _SUBMITTERS = 4
 _BACKLOG = 40  # tasks in the queue. Submitting keeps pace with the work, so that faults meet both
 _TASKS_PER_FAULT = 8
 _SECONDS_OF_QUIET = 10  # longer than any wait after which Capyweb would send again by itself
+_SECONDS_TO_WITHDRAW = 60  # a question that was asked while its sender was frozen goes with a later lookup
 _SECONDS_STUCK = 300
 
 _BUSY = """
     SELECT count(*) FROM ledger_task t WHERE status IN ('queued', 'running') OR status = 'waiting'
     AND NOT EXISTS (SELECT FROM ledger_operation WHERE task_id = t.id AND waiting_for IN ('decision', 'authority'))
+"""
+_MAY_BE_WITHDRAWN = f"""
+    SELECT count(*) FROM ledger_operation o JOIN ledger_destination d ON d.id = o.destination_id
+    WHERE waiting_for = 'decision' AND d.name <> '{soak.BLIND}'
 """
 
 
@@ -196,7 +201,8 @@ class _Soak:
             nonlocal busy_at
             if self._count_busy():
                 busy_at = time.monotonic()
-            return time.monotonic() - busy_at > _SECONDS_OF_QUIET
+            enough = _SECONDS_TO_WITHDRAW if self._count(_MAY_BE_WITHDRAWN, otherwise=1) else _SECONDS_OF_QUIET
+            return time.monotonic() - busy_at > enough
 
         with suppress(SetupError):
             self._wait(lambda: self._instance.is_healthy() and is_quiet(), progress=lambda: self._busy)

@@ -14,7 +14,9 @@ from recovery.drills.practice_log import Entry
 
 Json = dict[str, Any]
 
+BLIND = "mail"
 _OUTSIDE_THE_GRANT = 0.1
+_UNKNOWN_ATTEMPTS = 3  # the recovery rule's cap. It is not imported, since the rule is what is being judged
 
 
 class Job(BaseModel):
@@ -135,15 +137,21 @@ def _lost(job: Job, log: Sequence[Entry]) -> int:
 
 
 def _ended_rightly(job: Job) -> bool:
-    """A person is asked only for authority that is really lacking, or about an outcome that is really unknown."""
+    """A person is asked only for authority that is really lacking, or about an outcome that cannot be found out."""
     if job.task is None or job.task["parked"]:
         return False
     if job.task["status"] != "waiting":
         return job.task["status"] == "completed" and len(job.request["steps"]) == len(job.allowed)
     return all(
-        each["state"] == "unknown" and each["question"]["kind"] == "outcome"
+        each["state"] == "unknown" and each["question"]["kind"] == "outcome" and _is_past_recovery(each)
         if each["key"] in job.allowed
         else each["question"]["kind"] == "authority"
         for each in job.task["operations"]
         if each["question"]
     )
+
+
+def _is_past_recovery(operation: Json) -> bool:
+    """The other two destinations can be searched, or sent to again, until the attempts are used up."""
+    unknown = sum(attempt["ending"] in ("unknown", "interrupted") for attempt in operation["attempts"])
+    return operation["destination"] == BLIND or unknown >= _UNKNOWN_ATTEMPTS

@@ -34,6 +34,7 @@ def sent():
     )
     (step,) = job.request["steps"]
     operation = {"id": "op", "key": step["key"], "state": "confirmed", "outcome": "applied", "question": None}
+    operation |= {"destination": "crm", "attempts": [{"ending": "interrupted"}]}
     job.accepted_as, job.interrupted = ["task", "task"], True
     job.task = {"id": "task", "status": "completed", "parked": False, "operations": [operation]}
     content = json.dumps(step["arguments"])
@@ -56,11 +57,23 @@ def test_its_totals_follow_from_its_files(sent, tmp_path):
     assert recount(tmp_path) == dict.fromkeys(ones, 1) | dict.fromkeys(["unresolved", "unexpected", *HARMS], 0)
 
 
-def test_an_unknown_outcome_that_waits_for_a_person_is_unresolved_and_no_surprise(sent):
+@pytest.mark.parametrize(
+    ("destination", "endings", "unexpected"),
+    [
+        ("mail", ["interrupted"], 0),
+        ("crm", ["interrupted", "unknown", "interrupted"], 0),
+        ("crm", ["interrupted"], 1),
+        ("payments", ["interrupted", "not_sent", "unknown"], 1),
+    ],
+)
+def test_asking_about_an_outcome_is_unresolved_and_a_surprise_if_it_could_be_found_out(
+    sent, destination, endings, unexpected
+):
     job, log = sent
     waits(job, "outcome")
+    job.task["operations"][0] |= {"destination": destination, "attempts": [{"ending": each} for each in endings]}
     totals = soak.totals([job], [], log)
-    assert (totals["unresolved"], totals["recovered"], totals["unexpected"]) == (1, 0, 0)
+    assert (totals["unresolved"], totals["recovered"], totals["unexpected"]) == (1, 0, unexpected)
 
 
 @pytest.mark.parametrize(
