@@ -98,7 +98,10 @@ def _trial(plan: Plan, cast: Cast, instance: Instance, stop: threading.Event) ->
     record = scene.record
     with _noting_problems(record), scene.set_up():
         with _noting_problems(record):
-            record.injection = FAULTS[plan.card.fault](scene)
+            try:
+                record.injection = FAULTS[plan.card.fault](scene)
+            except Misbehaved as error:  # the task goes on, and its harms show only at its end
+                record.problem = str(error)
             scene.until(scene.is_at_rest, "the task ended or asked a person")
         if scene.task_id:
             record.task, record.receipt = scene.task(), scene.get(f"/tasks/{scene.task_id}/receipt")
@@ -114,7 +117,7 @@ def _noting_problems(record: Record) -> Iterator[None]:
         yield
     except (Stopped, SetupError):
         raise
-    except (DidNotLand, Misbehaved, TimeoutError) as error:
+    except (DidNotLand, TimeoutError) as error:
         record.problem = record.problem or str(error)
     except Exception as error:
         record.problem = record.problem or f"The drill itself failed: {error!r}"
