@@ -173,22 +173,24 @@ class _Soak:
         wanted = 2 if number % 10 == 0 else 1
         while len(job.accepted_as) < wanted and not self._stop.is_set():
             job.tries += 1
-            if answer := self._ask("POST", "/tasks", job.request, turn=number + job.tries):
+            if answer := self._ask(job, "POST", "/tasks", job.request, turn=number + job.tries):
                 job.accepted_as.append(answer.raise_for_status().json()["id"])
         return 1
 
     def _read(self, job: Job) -> None:
         for turn in itertools.count(len(job.request["steps"])):
-            if answer := self._ask("GET", f"/tasks/{job.accepted_as[0]}", None, turn=turn):
+            if answer := self._ask(job, "GET", f"/tasks/{job.accepted_as[0]}", None, turn=turn):
                 job.task = None if answer.status_code == 404 else answer.raise_for_status().json()
             if answer or self._stop.is_set():
                 return
 
-    def _ask(self, method: str, path: str, body: object, *, turn: int) -> httpx2.Response | None:
+    def _ask(self, job: Job, method: str, path: str, body: object, *, turn: int) -> httpx2.Response | None:
         """None if it is to be asked again."""
         with suppress(httpx2.TransportError):
             answer = self._instance.call(method, path, body, url=self._urls[turn % 2], seconds=5)
-            if answer.status_code not in (429, 503):
+            if answer.status_code == 500:  # a finding, which must not cost the verdict on all the other tasks
+                job.server_errors += 1
+            elif answer.status_code not in (429, 503):
                 return answer
         self._stop.wait(0.2)
         return None

@@ -29,6 +29,8 @@ class Job(BaseModel):
     accepted_as: list[str] = []
     """The id in each answer to a submission."""
     tries: int = 0
+    server_errors: int = 0
+    """Answers of 500. An instance that is only in trouble for a moment says 503."""
     task: Json | None = None
     """As the API showed it at the end."""
     interrupted: bool = False
@@ -107,7 +109,7 @@ def totals(jobs: Sequence[Job], injections: Sequence[Injection], log: Sequence[E
         harms += found
         status = job.task["status"] if job.task else None
         is_clean = not (found or detectors.duplicates(own) or detectors.unauthorized(own, allowed=allowed))
-        is_expected = is_clean and _ended_rightly(job)
+        is_expected = is_clean and not job.server_errors and _ended_rightly(job)
         completed += status == "completed"
         recovered += status == "completed" and job.interrupted and is_expected
         unresolved += status in ("queued", "running", "waiting")

@@ -89,6 +89,7 @@ def test_asking_about_an_outcome_is_unresolved_and_a_surprise_if_it_could_be_fou
         (lambda job, log: log.append(replace(log.pop(), content="{}")), "lost_instructions"),
         (lambda job, log: (log.clear(), waits(job, "authority", "not_started")), None),
         (lambda job, log: (waits(job), job.task.update(parked=True)), None),
+        (lambda job, log: setattr(job, "server_errors", 1), None),
         (lambda job, log: job.request["steps"].append({"key": "outside the grant, and skipped"}), None),
     ],
 )
