@@ -66,7 +66,7 @@ def _kill_at(scene: Scene, moment: Moment) -> int:
 
 
 def frozen_worker(scene: Scene) -> str:
-    """`up` is stopped too, or it would kill the worker before the deadline, and nothing would rest on waiting for it."""
+    """`up` is stopped too, or it would kill the worker while the deadline still held back any second send."""
     held = _send(scene, Moment.BEFORE_EFFECT)
     worker, again = scene.worker(), scene.hold_send(Moment.BEFORE_EFFECT)
     with injecting.frozen(_up(scene)):

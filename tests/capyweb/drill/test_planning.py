@@ -1,8 +1,11 @@
 import os
+import subprocess
 from collections import Counter
+from contextlib import suppress
 from typing import get_args
 
 import grimp
+import psutil
 import pytest
 
 from capyweb.drill import injecting, trials
@@ -43,6 +46,17 @@ def test_nine_repeats_run_three_cases_three_times_each_way_as_a_routing_rule_nee
 def test_it_harms_no_process_that_it_did_not_start():
     with pytest.raises(injecting.DidNotLand):
         injecting.ours(os.getpid())
+
+
+def test_what_it_stopped_for_a_fault_goes_on_also_if_that_fault_misses():
+    with subprocess.Popen(["cat"], stdin=subprocess.PIPE) as child:
+        process, seen = injecting.ours(child.pid), []
+        with suppress(injecting.DidNotLand), injecting.frozen(process):
+            seen.append(process.status())
+            raise injecting.DidNotLand
+        seen.append(process.status())
+        child.kill()
+    assert [status == psutil.STATUS_STOPPED for status in seen] == [True, False]
 
 
 def test_nothing_that_an_instance_runs_imports_what_injects_a_fault():
