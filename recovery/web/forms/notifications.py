@@ -64,7 +64,7 @@ class EmailForm(ConnectionForm):
             ("", "Choose…"),
             ("starttls", "STARTTLS (port 587)"),
             ("tls", "TLS (port 465)"),
-            ("none", "None (port 25)"),
+            ("none", "None, not even for the password (port 25)"),
         ],
     )
     port = forms.IntegerField(required=False, min_value=1, max_value=65535, help_text="If it is not the usual one.")
