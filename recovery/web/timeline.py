@@ -16,7 +16,7 @@ LENGTH = 500
 # Filled in from the event's data. One that is missing here is shown by its name.
 _SENTENCES = {
     "task.submitted": "{actor} submitted the task.",
-    "task.taken_over": "The process that ran it crashed or stopped responding, and another took over.",
+    "task.taken_over": "The process that ran it was gone or had stopped responding, and another took over.",
     "task.parked": "Parked: it lost its worker {takeovers} times in a row.",
     "task.resumed": "The task goes on.",
     "task.completed": "Completed.",
