@@ -32,7 +32,9 @@ app.conf.update(
     broker_url=_broker_url(settings.REDIS_URL),
     broker_connection_retry_on_startup=True,
     broker_connection_max_retries=None,
-    broker_transport_options={"socket_connect_timeout": 2, "socket_timeout": 5},
+    # An emulated acknowledgement that cannot reach Redis costs the worker a place for a job, for good, until it takes
+    # none at all. The sweeper repeats whatever a dead worker had fetched, so nothing needs them.
+    broker_transport_options={"socket_connect_timeout": 2, "socket_timeout": 5, "ack_emulation": False},
     task_publish_retry=False,
     task_ignore_result=True,
     worker_prefetch_multiplier=1,

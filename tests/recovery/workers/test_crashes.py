@@ -12,7 +12,9 @@ import psutil
 import psycopg
 import pytest
 import redis
+from django.conf import settings
 
+from capyweb.drill import injecting
 from capyweb.up import servers
 from ledger.exports.verifying import verify
 from ledger.sealing.signatures import SignedHead
@@ -160,6 +162,26 @@ def test_flushing_and_killing_redis_loses_nothing(instance, shop):
     until(instance, interrupted, "completed", state="confirmed")
     until(instance, during, "completed")
     assert shop.counts == (2, 2)
+
+
+def test_a_full_worker_that_starts_its_waiting_jobs_while_redis_is_down_takes_more_afterwards(instance, shop):
+    processes = settings.WORKER_PROCESSES
+    held = [shop.plan(Reply(held=True)) for _ in range(processes)]
+    running = [submit(instance, shop.config(**PATIENT)) for _ in held]
+    assert all(each.arrived.wait(60) for each in held)
+    prefetched = submit(instance, shop.config())
+    with redis.Redis.from_url(instance.data.redis_url) as broker:
+        wait_for(
+            lambda: broker.llen("agent") > 1
+        )  # the sweeper's repeats have filled the worker, which stops listening
+    with injecting.frozen(psutil.Process(instance.up.pid)):  # or it would start Redis again at once
+        instance.processes("redis")[0].kill()
+        for each in held:
+            each.release.set()
+        for task in [*running, prefetched]:
+            until(instance, task, "completed")
+    until(instance, submit(instance, shop.config()), "completed")
+    assert shop.counts == (processes + 2, processes + 2)
 
 
 def test_an_answer_that_arrives_while_postgresql_is_down_is_kept(instance, shop):
