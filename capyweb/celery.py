@@ -49,6 +49,14 @@ app.conf.update(
 app.set_default()
 
 
+@signals.worker_init.connect
+def _drop_fetched_jobs_with_the_connection(**_: object) -> None:
+    """Kombu would put them back in Redis, and if that is away, report an emergency and leave them in a file."""
+    from kombu.transport.virtual import QoS
+
+    QoS.restore_at_shutdown = False
+
+
 @signals.worker_shutting_down.connect
 def _finish_sends(**_: object) -> None:
     from capyweb import draining
