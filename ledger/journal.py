@@ -7,29 +7,27 @@ The two that take a `Seen` are a transaction by themselves, and take their own l
 
 import json
 import uuid
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from datetime import datetime, timedelta
-from functools import cache, cached_property
+from functools import cache
 from typing import Any
 
 from django.db.models import Exists, OuterRef, QuerySet
 
-from ledger import events, exact_json, knowledge, movements
+from ledger import events, knowledge, movements, proposals
 from ledger.grants.changes import reserve, used_after
 from ledger.models import (
     Account,
     Alarm,
     Attempt,
     Basis,
-    Destination,
     DestinationVersion,
     Ending,
     Event,
     Evidence,
     Finding,
     GrantVersion,
-    Instance,
     Operation,
     Outcome,
     Source,
@@ -38,27 +36,12 @@ from ledger.models import (
     WaitingFor,
 )
 from ledger.models.operations import ORIGINAL
-from ledger.money import Money
+from ledger.proposals import Proposal
 from ledger.queries import compiled, executed, first_row, insert, update
 from ledger.unchanged import Seen
 
-
-@dataclass(frozen=True, kw_only=True)
-class Proposal:
-    id: uuid.UUID
-    version: DestinationVersion
-    key: str
-    action: str
-    arguments: Mapping[str, Any]
-    content: bytes
-    summary: str
-    resources: list[str]
-    money: Money | None
-    incoming: bool
-
-    @cached_property
-    def digest(self) -> str:
-        return digest_of(self.action, self.arguments)
+# Programs may call these by their names here.
+digest_of, identity, operation_id = proposals.digest_of, proposals.identity, proposals.operation_id
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -71,20 +54,6 @@ class FirstAnswer:
     reference: str
     review_after: timedelta | None
     """None closes the operation."""
-
-
-def digest_of(action: str, arguments: Mapping[str, Any]) -> str:
-    return exact_json.digest([action, arguments])
-
-
-def operation_id(destination: Destination, key: str, instance: uuid.UUID | None = None) -> uuid.UUID:
-    """The same after a restore from backup, so that the destination sees the same idempotency key."""
-    return uuid.uuid5(instance or identity.get(), f"{destination.name}\n{key}")
-
-
-@compiled
-def identity() -> QuerySet[Instance, uuid.UUID]:
-    return Instance.objects.values_list("identity", flat=True)
 
 
 @compiled
@@ -103,9 +72,9 @@ def propose(task: Task, proposals: Sequence[Proposal], *, waiting: Collection[uu
     Those in `waiting` come after another step.
     """
     rows = [
-        _columns(each)
+        each.columns()
         | {"id": str(each.id), "key": each.key, "destination_id": each.version.destination_id}
-        | {"content": f"\\x{each.content.hex()}", "event": _content(each)}
+        | {"content": f"\\x{each.content.hex()}", "event": each.for_event()}
         | {"waiting_for": WaitingFor.OPERATION if each.id in waiting else ""}
         for each in proposals
     ]
@@ -149,10 +118,10 @@ def link(operation: Operation, task: Task) -> None:
 def correct(operation: Operation, proposal: Proposal) -> None:
     """Only for an operation that no attempt can have carried to the destination."""
     before = operation.substance
-    update(operation, **_columns(proposal))
+    update(operation, **proposal.columns())
     if operation.substance != before:
         update(operation, revision=operation.revision + 1)
-    events.record("operation.corrected", operation, by=None, **_content(proposal))
+    events.record("operation.corrected", operation, by=None, **proposal.for_event())
 
 
 def note_fits(operation: Operation, version: DestinationVersion) -> None:
@@ -454,28 +423,6 @@ def _settle(operation: Operation, event: str, *, by: Account | None = None, **da
 def _raise_alarm(operation: Operation, alarm: Alarm) -> None:
     update(operation, alarm=alarm)
     events.record("alarm.raised", operation, alarm=alarm)
-
-
-def _columns(proposal: Proposal) -> dict[str, object]:
-    message = {"arguments_json": exact_json.dumps(proposal.arguments), "content": proposal.content}
-    described = {"fits_id": proposal.version.id, "digest": proposal.digest, "summary": proposal.summary}
-    return message | described | _reading(proposal)
-
-
-def _reading(proposal: Proposal) -> dict[str, object]:
-    return {
-        "action": proposal.action,
-        "resources": proposal.resources,
-        "amount": f"{proposal.money.amount:f}" if proposal.money else "",
-        "currency": proposal.money.currency if proposal.money else "",
-        "incoming": proposal.incoming,
-    }
-
-
-def _content(proposal: Proposal) -> dict[str, object]:
-    """What an event says of a proposal."""
-    where = {"destination": proposal.version.destination.name, "key": proposal.key}
-    return where | _reading(proposal) | {"content_sha256": events.sha256(proposal.content)}
 
 
 def _began(number: int, grant: GrantVersion, destination: DestinationVersion) -> dict[str, Any]:

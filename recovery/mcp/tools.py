@@ -10,7 +10,7 @@ from uuid import UUID
 
 from mcp import types
 
-from ledger import clock, exact_json, inputs, journal
+from ledger import clock, exact_json, inputs, proposals
 from ledger import destinations as stored
 from ledger.errors import Conflict, Invalid, inside
 from ledger.grants import coverage
@@ -114,7 +114,7 @@ def result(called: Called, account: Account) -> dict[str, Any]:
 
 
 def _theirs(destination: str, key: str, account: Account) -> UUID | None:
-    operation_id = journal.operation_id(stored.named(destination), key)
+    operation_id = proposals.operation_id(stored.named(destination), key)
     return operation_id if reading.operations_for(account).filter(id=operation_id).exists() else None
 
 

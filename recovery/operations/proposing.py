@@ -5,7 +5,7 @@ from uuid import UUID
 
 from django.db.models import QuerySet
 
-from ledger import clock, journal
+from ledger import clock, journal, proposals
 from ledger import destinations as stored
 from ledger.errors import Conflict, Invalid, inside
 from ledger.locks import lock_operation
@@ -26,15 +26,15 @@ class Target:
         self._version, self._connector = destinations.current(self.destination)
         if self._connector.sent_by_agent and not agent_may_send:
             raise Invalid(f"{name} is an agent's own tool, which no task can run", field="destination")
-        self._instance = journal.identity.get()
+        self._instance = proposals.identity.get()
 
-    def prepare(self, *, key: str, action: str, arguments: Arguments) -> journal.Proposal:
+    def prepare(self, *, key: str, action: str, arguments: Arguments) -> proposals.Proposal:
         """The connector, never the caller, says what will be sent, whom it reaches and how much money it moves."""
         destinations.check_action(self.destination, action)
-        operation_id = journal.operation_id(self.destination, key, self._instance)
+        operation_id = proposals.operation_id(self.destination, key, self._instance)
         with inside("arguments"):
             prepared = self._connector.prepare(operation_id=str(operation_id), action=action, arguments=arguments)
-        return journal.Proposal(
+        return proposals.Proposal(
             id=operation_id,
             version=self._version,
             key=key,
@@ -50,11 +50,11 @@ class Target:
 
 def prepare(
     *, destination: str, key: str, action: str, arguments: Arguments, agent_may_send: bool = False
-) -> journal.Proposal:
+) -> proposals.Proposal:
     return Target(destination, agent_may_send=agent_may_send).prepare(key=key, action=action, arguments=arguments)
 
 
-def propose(task: Task, proposal: journal.Proposal) -> Operation:
+def propose(task: Task, proposal: proposals.Proposal) -> Operation:
     """Needs a transaction. Other arguments are a conflict, unless the task corrects its own before it starts."""
     journal.propose(task, [proposal])
     operation = _operation.get(proposal.id)
@@ -115,11 +115,11 @@ def follow_settings(operation: Operation, now: datetime) -> bool:
     return True
 
 
-def _reading(of: journal.Proposal | Operation) -> tuple[object, ...]:
+def _reading(of: proposals.Proposal | Operation) -> tuple[object, ...]:
     return of.resources, of.money, of.incoming
 
 
-def _correct(operation: Operation, proposal: journal.Proposal, because: str, now: datetime) -> None:
+def _correct(operation: Operation, proposal: proposals.Proposal, because: str, now: datetime) -> None:
     before = operation.substance
     journal.correct(operation, proposal)
     if operation.substance != before:

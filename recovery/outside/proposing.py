@@ -8,7 +8,7 @@ from django.db import IntegrityError, transaction
 from django.db.models import QuerySet
 from pydantic import Field
 
-from ledger import clock, events, journal
+from ledger import clock, events, proposals
 from ledger import destinations as stored
 from ledger.errors import Conflict, Forbidden
 from ledger.grants import coverage
@@ -33,7 +33,7 @@ class NewOperation(Input):
 
 def propose(request: NewOperation, *, by: Account) -> tuple[UUID, bool]:
     """Returns the operation's id and whether it is new. A repeat writes nothing, and so asks nobody."""
-    operation_id = journal.operation_id(stored.named(request.destination), request.key)
+    operation_id = proposals.operation_id(stored.named(request.destination), request.key)
     known = Operation.objects.filter(id=operation_id)
     if not known.exists():
         try:
@@ -46,7 +46,7 @@ def propose(request: NewOperation, *, by: Account) -> tuple[UUID, bool]:
                 review.review(operation, now)  # so that the first answer already has any question
             return operation_id, True
     # One refusal for both cases, or a guessed key would let another agent try arguments until they matched.
-    digest = journal.digest_of(request.action, request.arguments)
+    digest = proposals.digest_of(request.action, request.arguments)
     if not reading.operations_for(by).filter(id=operation_id, digest=digest).exists():
         raise proposing.key_is_taken()
     return operation_id, False
@@ -81,7 +81,7 @@ def _create(request: NewOperation, by: Account) -> None:
     wake([task.id])
 
 
-def _grant(request: NewOperation, proposal: journal.Proposal, by: Account, now: datetime) -> Grant:
+def _grant(request: NewOperation, proposal: proposals.Proposal, by: Account, now: datetime) -> Grant:
     """The one cited, or the nearest fit. This only chooses: it is Begin that enforces a grant."""
     if request.standing_grant:
         return grants.standing(request.standing_grant, by=by)

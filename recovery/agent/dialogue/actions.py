@@ -6,7 +6,7 @@ from uuid import UUID
 
 from django.db.models import Q, QuerySet
 
-from ledger import exact_json, journal
+from ledger import exact_json, journal, proposals
 from ledger.errors import Conflict, Invalid
 from ledger.locks import lock_operations
 from ledger.models import Destination, Operation, Outcome, State, Task
@@ -58,7 +58,7 @@ def propose(task: Task, turn: Turn, destination: Destination, action: str, argum
     if read.versions and turn.tool_calls.filter(name="write_artifact", failed=True).exists():
         raise Conflict("A write in the same reply failed, so this would carry the old text. Write it again first.")
     identity = exact_json.digest([destination.name, action, connector.identify(action, arguments)])
-    digest = journal.digest_of(action, arguments)
+    digest = proposals.digest_of(action, arguments)
 
     step = _earlier_step(task, destination, identity, digest)
     if step and step.operation.digest == digest and not step.operation.withdrawn:

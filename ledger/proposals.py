@@ -1,0 +1,64 @@
+"""An operation before it is stored: its id, its digest, and how it reads in a row and an event. It only reads."""
+
+import uuid
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+from django.db.models import QuerySet
+
+from ledger import events, exact_json
+from ledger.models import Destination, DestinationVersion, Instance
+from ledger.money import Money
+from ledger.queries import compiled
+
+
+@dataclass(frozen=True, kw_only=True)
+class Proposal:
+    id: uuid.UUID
+    version: DestinationVersion
+    key: str
+    action: str
+    arguments: Mapping[str, Any]
+    content: bytes
+    summary: str
+    resources: list[str]
+    money: Money | None
+    incoming: bool
+
+    @cached_property
+    def digest(self) -> str:
+        return digest_of(self.action, self.arguments)
+
+    def columns(self) -> dict[str, object]:
+        message = {"arguments_json": exact_json.dumps(self.arguments), "content": self.content}
+        described = {"fits_id": self.version.id, "digest": self.digest, "summary": self.summary}
+        return message | described | self._reading()
+
+    def for_event(self) -> dict[str, object]:
+        where = {"destination": self.version.destination.name, "key": self.key}
+        return where | self._reading() | {"content_sha256": events.sha256(self.content)}
+
+    def _reading(self) -> dict[str, object]:
+        return {
+            "action": self.action,
+            "resources": self.resources,
+            "amount": f"{self.money.amount:f}" if self.money else "",
+            "currency": self.money.currency if self.money else "",
+            "incoming": self.incoming,
+        }
+
+
+def digest_of(action: str, arguments: Mapping[str, Any]) -> str:
+    return exact_json.digest([action, arguments])
+
+
+def operation_id(destination: Destination, key: str, instance: uuid.UUID | None = None) -> uuid.UUID:
+    """The same after a restore from backup, so that the destination sees the same idempotency key."""
+    return uuid.uuid5(instance or identity.get(), f"{destination.name}\n{key}")
+
+
+@compiled
+def identity() -> QuerySet[Instance, uuid.UUID]:
+    return Instance.objects.values_list("identity", flat=True)
