@@ -248,17 +248,17 @@ def end(
         _raise_alarm(operation, Alarm.NEVER_SENT)
 
 
-def interrupt(operation: Operation, attempt: Attempt, now: datetime, *, summary: str) -> None:
+def interrupt(operation: Operation, attempt: Attempt, now: datetime, *, summary: str = "") -> None:
     update(attempt, ending=Ending.INTERRUPTED, interrupted_at=now)
+    summary = summary or "The worker stopped while it was sending, before any answer was saved."
     found = Evidence(attempt=attempt, source=Source.TAKEOVER, finding=Finding.UNKNOWN, summary=summary, began_at=now)
     add_evidence(operation, found, now)
 
 
 def give_up(operation: Operation, attempt: Attempt, now: datetime, *, summary: str) -> None:
     """For an agent's attempt. Nobody will see it stop, so it counts as stopped, and only a person can clear it."""
-    update(attempt, ending=Ending.INTERRUPTED, interrupted_at=now, stopped_at=now)
-    found = Evidence(attempt=attempt, source=Source.TAKEOVER, finding=Finding.UNKNOWN, summary=summary, began_at=now)
-    add_evidence(operation, found, now)
+    update(attempt, stopped_at=now)
+    interrupt(operation, attempt, now, summary=summary)
 
 
 def extend(operation: Operation, attempt: Attempt, deadline: datetime) -> None:

@@ -21,7 +21,6 @@ from recovery.workers import presence
 from recovery.workers.wakeups import wake
 
 _CRASHED = "The process that ran it crashed or stopped responding."
-_STOPPED_IN_MID_SEND = "The worker stopped while it was sending, before any answer was saved."
 
 
 def orphans(now: datetime) -> list[UUID]:
@@ -38,7 +37,7 @@ def _held_tasks(cutoff: datetime) -> QuerySet[Task, tuple[UUID, int | None, bool
 
 
 @transaction.atomic
-def take_over(task_id: UUID, *, cause: str = _CRASHED, in_mid_send: str = _STOPPED_IN_MID_SEND) -> list[UUID]:
+def take_over(task_id: UUID, *, cause: str = _CRASHED, in_mid_send: str = "") -> list[UUID]:
     """Returns the operations that were in flight, which are now due for review. Doing it twice adds nothing."""
     # A worker that froze inside a transaction keeps its row locks for a while. Waiting for them would tie us up too.
     if not Task.objects.select_for_update(no_key=True, skip_locked=True).filter(id=task_id).exists():
