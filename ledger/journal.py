@@ -7,7 +7,7 @@ The two that take a `Seen` are a transaction by themselves, and take their own l
 
 import json
 import uuid
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 from functools import cache
@@ -89,17 +89,18 @@ _PROPOSE = """
         SELECT * FROM ROWS FROM (json_to_recordset(%s) AS (
             id uuid, key text, destination_id bigint, fits_id bigint, action text, arguments_json text, digest text,
             content bytea, summary text, resources text[], amount text, currency text, incoming boolean,
-            waiting_for text, event jsonb
+            identity text, waiting_for text, event jsonb
         )) WITH ORDINALITY
     ), created AS (
         INSERT INTO ledger_operation (
             id, key, destination_id, fits_id, action, arguments_json, digest, content, summary, resources, amount,
-            currency, incoming, waiting_for, task_id, created_at,
+            currency, incoming, identity, waiting_for, task_id, created_at,
             revision, state, outcome, basis, effects, duplicate, denied, withdrawn, must_confirm, alarm, open
         )
         SELECT
             id, key, destination_id, fits_id, action, arguments_json, digest, content, summary, resources, amount,
-            currency, incoming, waiting_for, %s, (SELECT ledger_now()) + (ordinality - 1) * interval '1 microsecond',
+            currency, incoming, identity, waiting_for, %s,
+            (SELECT ledger_now()) + (ordinality - 1) * interval '1 microsecond',
             0, 'not_started', '', '', 0, false, false, false, false, '', true
         FROM given ORDER BY id
         ON CONFLICT DO NOTHING RETURNING id
@@ -115,6 +116,11 @@ def link(operation: Operation, task: Task) -> None:
     events.record("operation.linked", operation, to=str(task.id))
 
 
+def is_untouched(operation: Operation) -> bool:
+    """It may still be corrected."""
+    return not operation.denied and all(each.ending == Ending.NOT_SENT for each in attempts_at(operation.id))
+
+
 def correct(operation: Operation, proposal: Proposal) -> None:
     """Only for an operation that no attempt can have carried to the destination."""
     before = operation.substance
@@ -126,6 +132,22 @@ def correct(operation: Operation, proposal: Proposal) -> None:
 
 def note_fits(operation: Operation, version: DestinationVersion) -> None:
     update(operation, fits=version)
+
+
+def note_identities(identities: Mapping[uuid.UUID, str]) -> None:
+    """For operations whose rows are locked. An identity is derived, and no fact, so this has no event."""
+    Operation.objects.bulk_update(
+        [Operation(id=key, identity=value) for key, value in identities.items()], ["identity"]
+    )
+
+
+def note_doubted_twin(operation: Operation, twin_id: uuid.UUID) -> None:
+    update(operation, doubted_twin_id=twin_id)
+
+
+def note_delayed(operation: Operation) -> None:
+    if not operation.delayed:
+        update(operation, delayed=True)
 
 
 def hand_over(operation: Operation, task: Task) -> None:
@@ -224,6 +246,7 @@ def end(
     reference: str = "",
     retry_at: datetime | None = None,
     needs_person: bool = False,
+    reached: bool = False,
     halted: bool = False,
     cached: bool = False,
 ) -> None:
@@ -234,6 +257,7 @@ def end(
         stopped_at=now,
         retry_at=retry_at,
         needs_person=needs_person,
+        reached=reached,
         halted=halted,
         cached=cached,
     )
@@ -334,6 +358,9 @@ def add_evidence(operation: Operation, evidence: Evidence, now: datetime, *, sev
         # Something made that record. Only a person's word outweighs one that does not match what was sent.
         doubted = attempts.exclude(cleared_by=Basis.PERSON) if evidence.finding == Finding.DIFFERENT else attempts
         doubted.update(cleared_by="")
+        turned_away = [each for each in attempts_at(operation.id) if each.reached]
+        if turned_away and not any(each.may_have_effect for each in attempts_at(operation.id)):
+            update(turned_away[-1], ending=Ending.UNKNOWN, reached=False)  # the destination acted, whatever it said
     learned = _learned(evidence.finding, evidence, attempt=evidence.attempt.number if evidence.attempt else None)
     _settle(operation, f"evidence.{evidence.source}", by=evidence.by, **learned)
 
@@ -350,6 +377,23 @@ def contradict(operation: Operation, attempts: Sequence[Attempt]) -> None:
     for attempt in attempts:
         update(attempt, contradicted=True)
     _settle(operation, "operation.contradicted", attempts=[attempt.number for attempt in attempts])
+
+
+def dispute(operation: Operation, *, note: str, by: Account, now: datetime) -> None:
+    """An owner says that what is on record is wrong. That settles nothing, so the operation is in doubt again."""
+    for attempt in attempts_at(operation.id):
+        if attempt.accepted and attempt.may_have_effect:
+            update(attempt, contradicted=True)
+    update(operation, open=not operation.denied)
+    said = Evidence(source=Source.PERSON, finding=Finding.DISPUTED, summary=note, by=by, began_at=now)
+    add_evidence(operation, said, now)
+    events.record("operation.disputed", operation, by=by, note=note)
+    movements.take_back(operation)
+
+
+def note_stuck(operation: Operation) -> None:
+    if not operation.alarm:
+        _raise_alarm(operation, Alarm.STUCK)
 
 
 def note_several_records(operation: Operation) -> None:
@@ -410,6 +454,8 @@ def _settle(operation: Operation, event: str, *, by: Account | None = None, **da
     if shown["effects"] != operation.effects:
         reserve(operation.task.grant, operation, shown["effects"])
     newly_reversed = shown["outcome"] == Outcome.REVERSED and operation.outcome != Outcome.REVERSED
+    if attempts and shown["state"] == State.NOT_STARTED:
+        note_delayed(operation)
     update(operation, reference=knowledge.reference(evidence), **shown)
     events.record(event, operation, by=by, **data, **shown)
     if newly_reversed:

@@ -7,7 +7,7 @@ order: an answer that comes after a person's decision needs no case of its own.
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from ledger.models import Attempt, Basis, Ending, Evidence, Finding, Outcome, State
+from ledger.models import Attempt, Basis, Ending, Evidence, Finding, Outcome, Source, State
 
 
 @dataclass(frozen=True)
@@ -19,7 +19,7 @@ class Knowledge:
 
 def derive(attempts: Sequence[Attempt], evidence: Sequence[Evidence]) -> Knowledge:
     """Both sequences are oldest first."""
-    possible = [attempt for attempt in attempts if attempt.may_have_effect]
+    possible, evidence = [attempt for attempt in attempts if attempt.may_have_effect], standing(evidence)
     findings = {each.finding for each in evidence}
     undisputed = {attempt.ending for attempt in possible if not attempt.contradicted}
     # A copy in a Sent folder shows that a message left, not that the refused recipients got it.
@@ -51,9 +51,30 @@ def derive(attempts: Sequence[Attempt], evidence: Sequence[Evidence]) -> Knowled
     return Knowledge(State.UNKNOWN)
 
 
+def standing(evidence: Sequence[Evidence]) -> Sequence[Evidence]:
+    """An owner's dispute sets aside all that was learned before it. This is the rest, from the dispute on."""
+    return evidence[len(disputed(evidence)) :]
+
+
+def disputed(evidence: Sequence[Evidence]) -> Sequence[Evidence]:
+    return evidence[: max((n for n, each in enumerate(evidence) if each.finding == Finding.DISPUTED), default=0)]
+
+
+def was_disputed(new: Evidence, attempts: Sequence[Attempt], evidence: Sequence[Evidence]) -> bool:
+    """It only shows the record again that an owner has said is wrong."""
+    rejected = {each.reference for each in disputed(evidence) if each.shows_record and each.finding == new.finding}
+    if not rejected:
+        return False
+    dispute, *since = standing(evidence)
+    shown = set(new.applied or [new.reference])
+    if any(attempt.may_have_effect and attempt.began_at >= dispute.at for attempt in attempts):
+        return shown <= rejected - {"", *(each.reference for each in since if each.source == Source.ANSWER)}
+    return "" in shown | rejected or bool(shown & rejected)
+
+
 def reference(evidence: Sequence[Evidence]) -> str:
     """The destination's id for the effect: from the record that confirmed it, or else the latest one named."""
-    named = [each for each in evidence if each.reference]
+    named = [each for each in standing(evidence) if each.reference]
     confirming = [each for each in named if each.finding == Finding.FOUND]
     return next((each.reference for each in [*confirming, *reversed(named)]), "")
 

@@ -4,21 +4,32 @@ from collections import Counter
 from itertools import islice
 
 from ledger import clock, events
-from ledger.models import Movement, MovementKind, Operation, Outcome, State
+from ledger.models import Basis, MovementKind, Operation, Outcome, State
 
 
 def follow(operation: Operation) -> None:
     """Adds whatever rows a locked operation still lacks, now that something was learned about it."""
     if not operation.amount or operation.state != State.CONFIRMED:
         return
-    rows, wanted = list(operation.movements.all()), _effects(operation)
-    standing = Counter(row.reference for row in rows if row.kind != MovementKind.REVERSAL)
-    standing -= Counter(row.reference for row in rows if row.kind == MovementKind.REVERSAL)
+    standing, wanted = _standing(operation), _effects(operation)
     # Only the numbers decide. A row may have been written before its reference was known.
     for reference in islice((standing - wanted).elements(), max(standing.total() - wanted.total(), 0)):
-        _add(operation, MovementKind.REVERSAL, reference)
-    for reference in islice((wanted - standing).elements(), max(wanted.total() - standing.total(), 0)):
-        rows.append(_add(operation, MovementKind.DUPLICATE if rows else MovementKind.EFFECT, reference))
+        _add(operation, MovementKind.REVERSAL, reference, operation.basis)
+    lacking = islice((wanted - standing).elements(), max(wanted.total() - standing.total(), 0))
+    for booked, reference in enumerate(lacking, standing.total()):
+        _add(operation, MovementKind.DUPLICATE if booked else MovementKind.EFFECT, reference, operation.basis)
+
+
+def take_back(operation: Operation) -> None:
+    """Reverses all that is booked for a locked operation, on an owner's word."""
+    for reference in _standing(operation).elements():
+        _add(operation, MovementKind.REVERSAL, reference, Basis.PERSON)
+
+
+def _standing(operation: Operation) -> Counter[str]:
+    rows = list(operation.movements.all())
+    booked = Counter(row.reference for row in rows if row.kind != MovementKind.REVERSAL)
+    return booked - Counter(row.reference for row in rows if row.kind == MovementKind.REVERSAL)
 
 
 def _effects(operation: Operation) -> Counter[str]:
@@ -33,15 +44,14 @@ def _effects(operation: Operation) -> Counter[str]:
     return Counter([operation.reference, others.values_list("reference", flat=True).last() or ""])
 
 
-def _add(operation: Operation, kind: MovementKind, reference: str) -> Movement:
+def _add(operation: Operation, kind: MovementKind, reference: str, basis: str) -> None:
     comes_in = operation.incoming != (kind == MovementKind.REVERSAL)
     what = {
         "kind": kind,
         "amount": operation.amount if comes_in else f"-{operation.amount}",
         "currency": operation.currency,
-        "basis": operation.basis,
+        "basis": basis,
         "reference": reference,
     }
-    movement = operation.movements.create(at=clock.now(), **what)
+    operation.movements.create(at=clock.now(), **what)
     events.record("money.moved", operation, by=None, **what)
-    return movement

@@ -26,6 +26,7 @@ class Proposal:
     resources: list[str]
     money: Money | None
     incoming: bool
+    identity: str
 
     @cached_property
     def digest(self) -> str:
@@ -33,7 +34,12 @@ class Proposal:
 
     def columns(self) -> dict[str, object]:
         message = {"arguments_json": exact_json.dumps(self.arguments), "content": self.content}
-        described = {"fits_id": self.version.id, "digest": self.digest, "summary": self.summary}
+        described = {
+            "fits_id": self.version.id,
+            "digest": self.digest,
+            "identity": self.identity,
+            "summary": self.summary,
+        }
         return message | described | self._reading()
 
     def for_event(self) -> dict[str, object]:

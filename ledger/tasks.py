@@ -71,8 +71,8 @@ def note_unseen(tasks: QuerySet[Task], since: datetime) -> None:
 
 
 def resume(task: Task, *, by: Account | None = None) -> None:
-    """Gives a task that is parked, has failed or was stopped by a denial another go."""
-    if task.denied_operation_id or task.status == Status.FAILED:
+    """Gives another go to a task that is parked, has failed, was stopped by a denial, or whose result is disputed."""
+    if task.denied_operation_id or task.status in (Status.FAILED, Status.COMPLETED):
         update(task, status=Status.QUEUED, reason="", layer="", denied_operation=None)
     events.record("task.resumed", task, by=by)
     _go_on(task, Status.RUNNING if task.worker else Status.QUEUED, parked=False, takeovers=0)

@@ -9,4 +9,5 @@ import recovery.notify.models
 import recovery.questions.models
 import recovery.reconcile.books.models
 import recovery.skills.models
+import recovery.twins.models
 import recovery.workers.models  # noqa: F401

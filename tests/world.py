@@ -194,7 +194,10 @@ class Sender:
 def begin(operation, claim, shortcut):
     """As the loop does it."""
     by_shortcut = not plans.exists(claim.task_id) and shortcut.begin(operation)
-    return by_shortcut or sending.begin(operation.id, claim)
+    step = by_shortcut or sending.begin(operation.id, claim)
+    if isinstance(step, sending.Unprepared) and sending.prepare(step, claim):
+        return sending.begin(operation.id, claim, prepared=True)
+    return step
 
 
 def freeze(worker):

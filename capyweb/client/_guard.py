@@ -82,8 +82,8 @@ class Guard:
             if error.status != 409:
                 raise
             # A model never saw the key, and takes a bare conflict as a reason to vary its call until one goes through.
-            taken = f"{key} has already been proposed with other arguments, or by someone else"
-            raise CapywebError(f"Not run: {taken}. It may have happened. Do not try it another way.", 409) from None
+            advice = "Unless that one had no effect, it may have happened: do not try it another way."
+            raise CapywebError(f"Not run: {key} is taken ({error}). {advice}", 409) from None
 
     def _begin(self, operation: Operation) -> Steps[Lease | None]:
         """Never repeated after a lost reply, which leaves an attempt that nobody runs, and so a question."""

@@ -8,6 +8,7 @@ from ledger.models.operations import Attempt, Operation
 class Source(models.TextChoices):
     ANSWER = "answer"
     LOOKUP = "lookup"
+    BASELINE = "baseline"  # a lookup before the first attempt, which notes the records that already match
     WEBHOOK = "webhook"
     PERSON = "person"
     TAKEOVER = "takeover"
@@ -30,6 +31,7 @@ class Finding(models.TextChoices):
     # From a person.
     CONFIRMED = "confirmed"
     REFUTED = "refuted"
+    DISPUTED = "disputed"  # the confirmation is wrong
 
 
 class Evidence(models.Model):
@@ -44,6 +46,7 @@ class Evidence(models.Model):
     reference = models.TextField(blank=True, default="", db_default="")
     applied = ArrayField(models.TextField(), null=True)  # of several records, the reference of each that was applied
     delivery = models.TextField(blank=True, default="", db_default="")  # a webhook's id, which a replay repeats
+    match_key = models.TextField(blank=True, default="", db_default="")  # equal for baselines of the same records
     by = models.ForeignKey(Account, models.PROTECT, null=True, related_name="+", db_index=False)
     failed = models.BooleanField(default=False)  # the lookup itself broke
     began_at = models.DateTimeField()  # a lookup speaks only for the time before it began
@@ -51,6 +54,7 @@ class Evidence(models.Model):
 
     class Meta:
         ordering = ["id"]
+        indexes = [models.Index(name="baseline_key", fields=["match_key"], condition=models.Q(source=Source.BASELINE))]
         constraints = [
             models.UniqueConstraint(
                 name="webhook_once", fields=["operation", "delivery"], condition=models.Q(source=Source.WEBHOOK)

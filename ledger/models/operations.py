@@ -1,3 +1,4 @@
+from datetime import datetime
 from typing import Any
 
 from django.contrib.postgres.fields import ArrayField
@@ -48,6 +49,7 @@ class Alarm(models.TextChoices):
     SEVERAL_RECORDS = "several_records", "The destination holds more than one record of it"
     NEVER_SENT = "never_sent", "A person confirmed it, but its worker has since reported that it never went through"
     REVERSED = "reversed", "It failed or was undone at the destination"
+    STUCK = "stuck", "An error in Capyweb keeps it from being followed up. The log has the cause"
 
 
 _RECORDED = [Outcome.APPLIED, Outcome.PENDING, Outcome.PARTIAL, Outcome.CONTRADICTED, Outcome.REFUSED]
@@ -71,6 +73,7 @@ class Operation(models.Model):
     action = models.TextField()
     arguments_json = models.TextField()
     digest = models.TextField()  # of the action and the arguments
+    identity = models.TextField(blank=True, default="", db_default="", db_collation="C")  # equal among its twins
     revision = models.PositiveIntegerField(default=0)  # so that content which is changed back is not what was allowed
     content = models.BinaryField()
     summary = models.TextField()
@@ -93,6 +96,9 @@ class Operation(models.Model):
     open = models.BooleanField(default=True)
     waiting_for = models.TextField(choices=WaitingFor, blank=True)
     blocked_by = models.ForeignKey("self", models.PROTECT, null=True, related_name="blocks", db_index=False)
+    delayed = models.BooleanField(default=False, db_default=False)  # it was held up, so later writes could pass it
+    # An operation with the same arguments whose outcome was unknown when an outside agent called for this one.
+    doubted_twin = models.ForeignKey("self", models.PROTECT, null=True, related_name="+", db_index=False)
     review_at = models.DateTimeField(null=True)
     look_requested_at = models.DateTimeField(null=True)
     unseen_since = models.DateTimeField(null=True)  # a restored backup's time, until an attempt is assumed for it
@@ -115,6 +121,9 @@ class Operation(models.Model):
             ),
             models.Index(name="operation_blocked", fields=["blocked_by"], condition=Q(blocked_by__isnull=False)),
             models.Index(name="operation_content", fields=["task", "digest"]),
+            models.Index(name="operation_identity", fields=["destination", "identity", "created_at"]),
+            models.Index(name="operation_unknown_content", fields=["digest"], condition=Q(state=State.UNKNOWN)),
+            models.Index(name="operation_delayed", fields=["destination"], condition=Q(delayed=True, open=True)),
             models.Index(name="operation_open", fields=["task"], condition=Q(open=True)),
             models.Index(name="operation_setback", fields=["task"], condition=SETBACK),
             models.Index(name="operation_alarming", fields=["alarm"], condition=~Q(alarm="")),
@@ -140,6 +149,10 @@ class Operation(models.Model):
     def rests_on_its_answer(self) -> bool:
         """The destination said yes, and nothing waits for that to be verified."""
         return (self.state, self.outcome, self.open) == (State.RECORDED, Outcome.APPLIED, False)
+
+    @property
+    def can_be_disputed(self) -> bool:
+        return self.state == State.CONFIRMED or self.rests_on_its_answer
 
     @property
     def possible_duplicate(self) -> bool:
@@ -192,6 +205,7 @@ class Attempt(models.Model):
     stopped_at = models.DateTimeField(null=True)  # when its sender was known to be unable to send any more
     retry_at = models.DateTimeField(null=True)  # when the destination asked to be tried again
     needs_person = models.BooleanField(default=False)  # not sent, and waiting will not help
+    reached = models.BooleanField(default=False, db_default=False)  # not sent, by the word of a destination that got it
     halted = models.BooleanField(default=False)  # not sent, because the last check said no
     cached = models.BooleanField(default=False, db_default=False)  # unknown, and a replay would only repeat the failure
     contradicted = models.BooleanField(default=False)
@@ -234,3 +248,13 @@ class Attempt(models.Model):
     @property
     def may_have_effect(self) -> bool:
         return self.may_have_arrived and not self.cleared_by
+
+    @property
+    def has_left(self) -> bool:
+        """The destination may have got the whole request, even if it then said that it had not acted."""
+        return self.may_have_arrived or self.reached
+
+    @property
+    def quiet_at(self) -> datetime | None:
+        """From when it can no longer be on its way. None while its sender lives."""
+        return self.stopped_at and (self.stopped_at if self.accepted else max(self.deadline, self.stopped_at))

@@ -3,7 +3,7 @@ import uuid
 from django.db import models
 from django.db.models.functions import Now
 
-from ledger.models.accounts import Account
+from ledger.models.accounts import Account, Role
 from ledger.models.grants import Grant
 
 
@@ -27,6 +27,8 @@ class Layer(models.TextChoices):
 
 
 UNFINISHED = (Status.QUEUED, Status.RUNNING, Status.WAITING)
+ONE_OPERATION = "operation-"
+"""Followed by the operation's id, the key of a task that stands for that operation alone."""
 
 
 class Task(models.Model):
@@ -62,6 +64,11 @@ class Task(models.Model):
     @property
     def finished(self) -> bool:
         return self.status not in UNFINISHED
+
+    @property
+    def is_an_outside_agents(self) -> bool:
+        """An agent submitted it, or it stands for one operation that was proposed over MCP or the API."""
+        return self.key.startswith(ONE_OPERATION) or self.submitted_by.role == Role.AGENT
 
     def answers_to(self, account: Account) -> bool:
         """Any owner, and whoever submitted it."""

@@ -42,6 +42,7 @@ def finish(
         for operation in lock_operations(task, open=True):
             asking.withdraw(operation, f"{by.name} stopped the task." if by else f"The task has {status}.", now)
             journal.schedule(operation, open=True, review_at=now if operation.effects else None)
+            wake(operation.blocks.values_list("task_id", flat=True))
         # Another task that waits for one of these operations may now run it.
         others = Step.objects.filter(operation__task=task, operation__open=True).exclude(task=task)
         wake(others.values_list("task_id", flat=True))

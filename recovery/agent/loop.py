@@ -10,7 +10,7 @@ from django.db.models import QuerySet
 
 from ledger import clock, costs, journal, logs, tasks
 from ledger.locks import lock_operation, lock_operations, lock_task
-from ledger.models import Operation, State, Task
+from ledger.models import Finding, Operation, State, Status, Task
 from ledger.queries import compiled
 from ledger.tasks import Claim, Superseded
 from recovery import live
@@ -47,10 +47,16 @@ def take_up(task_id: UUID, worker: int) -> Claim | None:
     task.wakeups.all().delete()
     if task.parked:
         return None
-    if task.denied_operation and not task.denied_operation.denied:
+    if (task.denied_operation and not task.denied_operation.denied) or _is_disputed(task):
         tasks.resume(task)
     live.announce()
     return tasks.claim(task, worker=worker)
+
+
+def _is_disputed(task: Task) -> bool:
+    """It completed on another task's operation, and an owner has since said that its result is wrong."""
+    disputed = task.steps.filter(operation__open=True, operation__evidence__finding=Finding.DISPUTED)
+    return task.status == Status.COMPLETED and disputed.exists()
 
 
 @compiled

@@ -45,16 +45,12 @@ class Premise(models.Model):
     operation = models.OneToOneField(Operation, models.PROTECT, primary_key=True, related_name="premise")
     task = models.ForeignKey(Task, models.PROTECT, related_name="+", db_index=False)
     turn = models.PositiveIntegerField()
-    identity = models.TextField()  # a digest of what its connector says identifies the action
     picture = models.JSONField()
     account = models.TextField()  # the one that the destination pointed at
     carries = models.ManyToManyField(ArtifactVersion, related_name="premises")
 
     class Meta:
-        indexes = [
-            models.Index(name="premise_identity", fields=["task", "identity"]),
-            models.Index(name="premise_turn", fields=["task", "turn"]),
-        ]
+        indexes = [models.Index(name="premise_turn", fields=["task", "turn"])]
 
 
 class Check(models.Model):

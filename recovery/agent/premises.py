@@ -113,8 +113,8 @@ def _rewritten(operation_id: UUID) -> QuerySet[ArtifactVersion, str]:
 
 
 def _changed_history(operation: Operation, premise: Premise, known: Picture) -> Iterator[str]:
-    """Calls of one turn do not depend on each other, so none of them undercuts another."""
-    for other in _others(operation.task_id, operation.id, premise.turn, known.undecided):
+    """Calls of one turn do not depend on each other. One undercuts another only by overtaking it."""
+    for other in _others(operation.task_id, operation.id, premise.turn, operation.created_at, known.undecided):
         is_earlier, is_similar = other.created_at < known.at, are_similar(operation, other)
         if other.denied and is_similar and (is_earlier or other.effects):
             yield f"A similar action was denied: {other.summary}."  # or a model could reword its way past a no
@@ -130,8 +130,9 @@ def _changed_history(operation: Operation, premise: Premise, known: Picture) -> 
 
 
 @compiled
-def _others(task_id: UUID, operation_id: UUID, turn: int, undecided: list[UUID]) -> QuerySet[Operation]:
-    went_later = Q(premise__task=task_id, premise__turn__gt=turn, outcome=Outcome.APPLIED)
+def _others(task_id: UUID, operation_id: UUID, turn: int, at: datetime, undecided: list[UUID]) -> QuerySet[Operation]:
+    is_later = Q(premise__turn__gt=turn) | Q(created_at__gt=at)
+    went_later = Q(is_later, premise__task=task_id, premise__turn__gte=turn, outcome=Outcome.APPLIED)
     ours = Operation.objects.filter(task=task_id).exclude(id=operation_id).defer(*BULKY)
     others = ours.filter(_LASTING_SETBACK | Q(Among("id", undecided))).union(ours.filter(went_later))
     return others.order_by("created_at")

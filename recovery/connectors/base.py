@@ -9,6 +9,7 @@ from typing import Any, ClassVar, Protocol
 
 from ledger.errors import Invalid
 from ledger.money import Money
+from recovery.connectors.identity import Identity, Likeness, same
 from recovery.connectors.results import Effect, Found, LookupResult, Probe, SendResult, Unreadable
 
 Arguments = Mapping[str, Any]
@@ -36,6 +37,10 @@ class Traits:
     can_look_up: bool = False
     settle: timedelta | None = None
     """After how long the lookup shows every effect. None means that a miss never proves anything."""
+    matches_by_content: bool = False
+    """Without an answer, the lookup gives `Lookalikes`. So it is also made before the first attempt."""
+    lookup_flaw: str = ""
+    """Why the lookup can confirm nothing after a lost answer, and how to mend that, if its settings show it."""
     reversible_for: timedelta | None = None
     """For how long a confirmed effect may still fail or be undone, which the lookup would then show."""
     can_list: bool = False
@@ -68,8 +73,8 @@ class Request:
     content: bytes
     deadline: float
     """The `time.monotonic()` by which the whole exchange is over, however slowly the other side talks."""
-    is_repeat: bool = False
-    """An earlier attempt may have reached the destination."""
+    is_replay: bool = False
+    """An earlier attempt may have had an effect, and the destination still knows its key."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -132,6 +137,8 @@ class Connector(ABC):
     traits: Traits
     secrets: tuple[str, ...] = ()
     """Values to blot out of whatever the destination says, before it is stored."""
+    identity_settings: object = None
+    """As JSON, all the settings that `identify` depends on."""
 
     @abstractmethod
     def __init__(self, config: Mapping[str, Any]) -> None:
@@ -172,11 +179,19 @@ class Connector(ABC):
 
     @abstractmethod
     def fill_in(self, action: str, arguments: Arguments, read: ReadArtifact) -> Arguments:
-        """Puts the content of the artifacts that a model has named in place of their names."""
+        """Makes a model's arguments ready for `prepare`, with the artifacts that it has named in place."""
 
     @abstractmethod
-    def identify(self, action: str, arguments: Arguments) -> object:
-        """JSON that is equal for two calls that mean the same action, however each is worded. Raises `Invalid`."""
+    def identify(self, action: str, arguments: Arguments) -> Identity:
+        """Raises `Invalid` if the arguments lack a part of it."""
+
+    def compare(self, action: str, ours: Arguments, theirs: Arguments, their_record: Callable[[], bytes]) -> Likeness:
+        """For two calls with equal identities. `their_record` reads the other's answer, which may be empty."""
+        return Likeness.SAME if same(ours, theirs) else Likeness.OTHER_CONTENT
+
+    def match_key(self, request: Request) -> str:
+        """Equal for two operations that have the same look-alikes. Called only if `traits.matches_by_content`."""
+        raise NotImplementedError
 
     def list_effects(self, since: datetime, until: datetime, deadline: float) -> Iterator[Effect]:
         """All that the destination made from `since` to just before `until`, in any order. Raises `Unlisted`.

@@ -34,6 +34,8 @@ class NotSent:
     needs_person: bool = False
     """Waiting will not help: a credential is bad, say."""
     retry_after: timedelta | None = None
+    reached: bool = False
+    """The whole request left, and the destination turned it away. So it is looked up before any repeat."""
 
 
 @dataclass(frozen=True)
@@ -87,7 +89,19 @@ class CannotTell:
     """The lookup itself broke, and may work in a moment."""
 
 
-LookupResult = Found | Absent | CannotTell
+@dataclass(frozen=True)
+class Lookalikes:
+    """The records that match the operation's content, of which none names it. `reconcile.lookalikes` judges them."""
+
+    records: tuple[Found, ...]
+    otherwise: Absent | CannotTell
+    """What follows if none of them is the operation's."""
+    is_whole: bool
+    """No other record matches."""
+
+
+Conclusion = Found | Absent | CannotTell
+LookupResult = Conclusion | Lookalikes
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -31,7 +31,7 @@ async def serve(account: Account, scope: Any, receive: Any, send: Any) -> None:
         except Rejected as error:  # the one case in which the model should change its call and try again
             return types.CallToolResult(content=[types.TextContent(text=f"Not carried out. {error}")], is_error=True)
         told = await _in_thread(tools.result, called, account)
-        if called.may_wait and told["status"] == OperationStatus.WORKING:
+        if params.name != tools.STATUS_TOOL and told["status"] == OperationStatus.WORKING:
             await waiting.wait(called.operation_id, [OperationStatus.WORKING], _SEND_SECONDS)
             told = await _in_thread(tools.result, called, account)
         text = json.dumps(told, ensure_ascii=False)

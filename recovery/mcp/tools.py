@@ -4,21 +4,27 @@ Clients and models retry after an error, perhaps under a new key. So waiting, a 
 """
 
 import json
-from dataclasses import dataclass
 from typing import Any
 from uuid import UUID
 
 from mcp import types
+from pydantic import Field
 
-from ledger import clock, exact_json, inputs, proposals
+from ledger import clock, exact_json, inputs
 from ledger import destinations as stored
-from ledger.errors import Conflict, Invalid, inside
+from ledger.errors import Invalid, inside
 from ledger.grants import coverage
 from ledger.inputs import Input, Line, Name
-from ledger.models import Account, Change
+from ledger.models import Account, Change, Operation
+from ledger.models.operations import BULKY
 from recovery import destinations, reading
 from recovery.api import shapes
-from recovery.outside import proposing
+from recovery.connectors.coercion import as_text
+from recovery.outside import calling, proposing
+from recovery.outside.calling import Called
+from recovery.outside.progress import OperationStatus
+from recovery.twins import wording
+from recovery.twins.wording import REPEAT_OF
 
 STATUS_TOOL = "capyweb_status"  # no destination's tool can be named so, since those hold "__"
 _KEY = "business_key"
@@ -36,11 +42,12 @@ _KEY_SCHEMA = {
 }
 _AFTERWARDS = (
     "If the result's status is waiting, give the owner its link, and go on with other work. If it is denied, do not "
-    "try again in other words."
+    "try again in other words, unless the owner's reason asks for a change. Then call again with that change."
 )
-_OTHER_CONTENT = (
-    "This key was first used with other arguments. Yours were not sent, and this is the result of that first call. "
-    "Do not use a new key unless you mean a second, separate action."
+_REPEAT_OF_SCHEMA = {"type": "string", "description": wording.about_repeat_of("the id from that result")}
+_OTHER_ACTION = "If yours is a different action, give it a business_key of its own."
+_AFTER_A_FAILURE = (
+    "To put it right, call again with corrected arguments. To send the same arguments again, use a new business_key."
 )
 
 
@@ -52,11 +59,8 @@ class _Asked(_Named):
     destination: Name
 
 
-@dataclass(frozen=True)
-class Called:
-    operation_id: UUID
-    may_wait: bool = True
-    note: str = ""
+class _Repeating(Input):
+    capyweb_repeat_of: UUID | None = Field(default=None, strict=False)
 
 
 def offered(account: Account) -> list[types.Tool]:
@@ -79,12 +83,16 @@ def call(name: str, given: dict[str, Any], account: Account) -> Called:
     """Raises `Rejected`, in words for the model."""
     with inside("arguments"):
         arguments = exact_json.loads(json.dumps(given))
+    if _KEY in arguments:
+        arguments[_KEY] = as_text(arguments[_KEY])
     if name == STATUS_TOOL:
         asked = inputs.parse(_Asked, arguments)
-        if operation_id := _theirs(asked.destination, asked.business_key, account):
-            return Called(operation_id, may_wait=False)
+        if operation_id := calling.latest_with_key(asked.business_key, stored.named(asked.destination), account):
+            return Called(operation_id)
         raise Invalid("You have made no call with this key to this destination.")
+
     key = inputs.parse(_Named, {_KEY: arguments.pop(_KEY)} if _KEY in arguments else {}).business_key
+    follows = inputs.parse(_Repeating, {REPEAT_OF: arguments.pop(REPEAT_OF, None) or None}).capyweb_repeat_of
     destination, _, action = name.rpartition("__")
     try:
         request = inputs.parse(
@@ -96,26 +104,31 @@ def call(name: str, given: dict[str, Any], account: Account) -> Called:
     if connector is None or connector.sent_by_agent or action not in connector.actions:
         raise Invalid("There is no such tool.")
     request = request.model_copy(update={"arguments": dict(connector.fill_in(action, arguments, _no_artifact))})
-    try:
-        return Called(proposing.propose(request, by=account)[0])
-    except Conflict:
-        if operation_id := _theirs(destination, key, account):
-            return Called(operation_id, may_wait=False, note=_OTHER_CONTENT)
-        raise
+    if follows and not reading.operations_for(account).filter(id=follows).exists():
+        raise Invalid("is not the id of one of your calls. Leave it out, unless you were given one", field=REPEAT_OF)
+    return calling.call(request, follows=follows, by=account)
 
 
 def result(called: Called, account: Account) -> dict[str, Any]:
     with reading.snapshot():
         operation = shapes.operation(called.operation_id, account)
+        note = _note(called, operation.status)
     told = operation.model_dump(mode="json", include={"id", "status", "state", "outcome", "message", "link"})
     if answer := operation.answer:
         told["answer"] = answer[:_ANSWER_CHARACTERS] + ("…" if len(answer) > _ANSWER_CHARACTERS else "")
-    return told | ({"note": called.note} if called.note else {})
+    return told | ({"note": note} if note else {})
 
 
-def _theirs(destination: str, key: str, account: Account) -> UUID | None:
-    operation_id = proposals.operation_id(stored.named(destination), key)
-    return operation_id if reading.operations_for(account).filter(id=operation_id).exists() else None
+def _note(called: Called, status: OperationStatus) -> str:
+    notes = []
+    if called.is_repeat:
+        operation = Operation.objects.defer(*BULKY).get(id=called.operation_id)
+        notes.append(wording.repeat_note(operation, named=operation.id, has_other_content=called.has_other_content))
+    if called.has_other_content:
+        notes.append(_OTHER_ACTION)
+    if status == OperationStatus.FAILED:
+        notes.append(_AFTER_A_FAILURE)
+    return " ".join(notes)
 
 
 def _tool(destination: str, action: str, patterns: list[str]) -> types.Tool | None:
@@ -129,7 +142,7 @@ def _tool(destination: str, action: str, patterns: list[str]) -> types.Tool | No
         description=f"{tool.description} It is allowed for: {allowed}. {_AFTERWARDS}",
         input_schema={
             "type": "object",
-            "properties": {**tool.properties, _KEY: _KEY_SCHEMA},
+            "properties": {**tool.properties, _KEY: _KEY_SCHEMA, REPEAT_OF: _REPEAT_OF_SCHEMA},
             "required": [_KEY, *tool.required],
         },
         annotations=types.ToolAnnotations(read_only_hint=False, idempotent_hint=True, open_world_hint=True),

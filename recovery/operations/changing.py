@@ -10,7 +10,7 @@ from django.db.models import QuerySet
 
 from ledger import clock
 from ledger.locks import lock_operation
-from ledger.models import Operation, State
+from ledger.models import Operation
 from ledger.queries import compiled
 from recovery import grants, live
 from recovery.agent.models import Step
@@ -25,12 +25,12 @@ def changing(operation_id: UUID, *, by_task: UUID | None = None) -> Iterator[tup
     """
     with transaction.atomic():
         operation = lock_operation(operation_id)
-        before, effects, was_unknown = _standing(operation), operation.effects, operation.state == State.UNKNOWN
+        before, effects, waited_for = _standing(operation), operation.effects, operation.waiting_for
         yield operation, clock.now()
         if _standing(operation) != before:
             wake(task_id for task_id in _callers(operation.id) if task_id != by_task)
-            if was_unknown:
-                wake(operation.blocks.values_list("task_id", flat=True))
+        if _standing(operation) != before or operation.waiting_for != waited_for:
+            wake(operation.blocks.values_list("task_id", flat=True))
         if operation.effects < effects:
             grants.wake_those_asking(operation.task.grant)
         live.announce()

@@ -18,7 +18,7 @@ _LONGEST_SUMMARY = 10_000
 _LONGEST_REFERENCE = 500
 
 
-def request(operation: Operation, *, within: timedelta, since: float | None = None, is_repeat: bool = False) -> Request:
+def request(operation: Operation, *, within: timedelta, since: float | None = None, is_replay: bool = False) -> Request:
     """`since` is the `time.monotonic()` from which the deadline counts, if not now."""
     stored = operation if "content" in vars(operation) else _message.get(operation.id)  # most leave it deferred
     return Request(
@@ -27,7 +27,7 @@ def request(operation: Operation, *, within: timedelta, since: float | None = No
         arguments=stored.arguments,
         content=bytes(stored.content),
         deadline=(since or time.monotonic()) + within.total_seconds(),
-        is_repeat=is_repeat,
+        is_replay=is_replay,
     )
 
 

@@ -9,12 +9,13 @@ from ledger import clock, journal, proposals
 from ledger import destinations as stored
 from ledger.errors import Conflict, Invalid, inside
 from ledger.locks import lock_operation
-from ledger.models import Ending, Operation, Role, Task
+from ledger.models import Operation, Role, Task
 from ledger.models.operations import BULKY
 from ledger.queries import compiled
 from recovery import destinations
 from recovery.connectors.base import Arguments
 from recovery.questions import asking
+from recovery.twins import identities
 from recovery.workers.wakeups import wake
 
 
@@ -45,6 +46,7 @@ class Target:
             resources=list(prepared.resources),
             money=prepared.money,
             incoming=prepared.incoming,
+            identity=identities.stored_form(self._connector, action, arguments),
         )
 
 
@@ -64,7 +66,7 @@ def propose(task: Task, proposal: proposals.Proposal) -> Operation:
         if operation.task_id != task.id:
             journal.link(operation, task)
         return operation
-    if operation.task_id == task.id and is_untouched(operation := lock_operation(operation.id)):
+    if operation.task_id == task.id and journal.is_untouched(operation := lock_operation(operation.id)):
         _correct(operation, proposal, "The task changed what it wants to send.", clock.now())
         wake([task.id])
         return operation
@@ -106,7 +108,7 @@ def follow_settings(operation: Operation, now: datetime) -> bool:
         )
     except Invalid:
         return False
-    if is_untouched(operation):
+    if journal.is_untouched(operation):
         _correct(operation, proposal, "The destination's new settings read it differently.", now)
     elif _reading(proposal) == _reading(operation):
         journal.note_fits(operation, proposal.version)
@@ -124,7 +126,3 @@ def _correct(operation: Operation, proposal: proposals.Proposal, because: str, n
     journal.correct(operation, proposal)
     if operation.substance != before:
         asking.withdraw(operation, because, now, used_too=True)
-
-
-def is_untouched(operation: Operation) -> bool:
-    return not operation.denied and not operation.attempts.exclude(ending=Ending.NOT_SENT).exists()

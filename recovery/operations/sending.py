@@ -22,23 +22,30 @@ from recovery.operations.begun import Begun
 from recovery.operations.changing import changing
 from recovery.operations.shortcut import Shortcut
 from recovery.questions import asking
-from recovery.reconcile import lookups, review
+from recovery.reconcile import baselines, lookups, ordering, review
+from recovery.reconcile.situation import Situation
 from recovery.workers import presence, stopping
 from recovery.workers.wakeups import wake
 
 log = logging.getLogger(__name__)
 
 MISFIT = "Nothing was sent: the destination's settings have changed, and no longer fit this operation."
+_KEEP_ANSWER_SECONDS = 3600
+_BETWEEN_WARNINGS_SECONDS = 60
 _NO_SIGN_OF_AN_EFFECT = (Finding.NOT_SENT, Finding.UNKNOWN, Finding.REFUSED, Finding.ABSENT, Finding.CANNOT_TELL)
 
 
 @dataclass(frozen=True)
-class Uncompared:
-    """It could be sent, once the task's sources have been compared with the present."""
+class Unprepared:
+    """It could be sent, once the task's sources have been compared with the present, and any baseline taken."""
+
+    situation: Situation
+    has_sources: bool
+    needs_baseline: bool
 
 
 class _HeldBack(NotSent):
-    """By our own last check, so it says nothing about the destination."""
+    """By a change that our own last check saw, so it says nothing about the destination."""
 
 
 def advance_in_turn(operations: Iterator[Operation], claim: Claim, shortcut: Shortcut) -> None:
@@ -55,20 +62,29 @@ def advance_in_turn(operations: Iterator[Operation], claim: Claim, shortcut: Sho
 
 def advance(operation: Operation, claim: Claim) -> None:
     """Takes the operation as far as it can go without waiting. Raises `Superseded` if the task was taken over."""
-    compared = False
-    while step := begin(operation.id, claim, compared=compared):
+    prepared = False
+    while step := begin(operation.id, claim, prepared=prepared):
         match step:
             case Begun():
                 record(step, send(step, claim), claim)
             case review.Due():
                 lookups.look_up(step.situation, by_task=claim.task_id)
-            case Uncompared():
-                if not fetching.compare(claim):
+            case Unprepared():
+                if not prepare(step, claim):
                     return
-        compared = isinstance(step, Uncompared)
+        prepared = isinstance(step, Unprepared)
 
 
-def begin(operation_id: UUID, claim: Claim, *, compared: bool = False) -> Begun | review.Due | Uncompared | None:
+def prepare(step: Unprepared, claim: Claim) -> bool:
+    """False if a source cannot be fetched just now."""
+    if step.has_sources and not fetching.compare(claim):
+        return False
+    if step.needs_baseline:
+        baselines.take(step.situation, by_task=claim.task_id)
+    return True
+
+
+def begin(operation_id: UUID, claim: Claim, *, prepared: bool = False) -> Begun | review.Due | Unprepared | None:
     """Commits an attempt, if the rule and the grant allow one at this moment."""
     stopping.check()
     # Read before the database's clock, so that our deadline is never later than the stored one.
@@ -84,12 +100,15 @@ def begin(operation_id: UUID, claim: Claim, *, compared: bool = False) -> Begun 
             return found
         if found.situation.connector.sent_by_agent:
             return None
-        if not compared and premises.is_planned_by_model(operation) and fetching.fetched(claim.task_id).exists():
-            return Uncompared()
         situation, facts = found.situation, found.situation.facts
+        if not prepared:
+            has_sources = premises.is_planned_by_model(operation) and fetching.fetched(claim.task_id).exists()
+            if (needs_baseline := baselines.is_needed(situation)) or has_sources:
+                return Unprepared(situation, has_sources, needs_baseline)
+        wake(ordering.about_to_be_overtaken(operation))
         attempt = commit_attempt(found, worker=claim.worker)
-        is_repeat = any(earlier.may_have_arrived for earlier in facts.attempts)
-        request = exchange.request(operation, within=facts.traits.timeout, since=started, is_repeat=is_repeat)
+        is_replay = bool(facts.possible) and facts.can_replay
+        request = exchange.request(operation, within=facts.traits.timeout, since=started, is_replay=is_replay)
     return Begun(situation, attempt.number, request)
 
 
@@ -121,18 +140,22 @@ def send(begun: Begun, claim: Claim) -> SendResult:
 def _send(begun: Begun, claim: Claim) -> SendResult:
     if begun.operation.fits_id != begun.situation.version.id:
         return NotSent(MISFIT, needs_person=True)
-    objection = ""
+    objection = failure = ""
 
     def last_check(*, left_out: str = "") -> None:
-        nonlocal objection
+        nonlocal objection, failure
         try:
             objection = _objection(begun, claim, left_out)
+        except TimeoutError:
+            failure = "the destination was too slow: its time had run out"
+        except (InterfaceError, OperationalError) as error:
+            log.warning("The database failed in the last check before a send: %s", _first_line(error))
+            failure = "the database could not be asked one last time"
         except Exception:
-            objection = "the database could not be asked one last time"
-        if not objection and time.monotonic() >= begun.request.deadline:
-            raise Halted("its time ran out")  # the destination was slow, so this counts among its failures
-        if objection:
-            raise Halted(objection)
+            log.exception("The last check before a send failed unexpectedly.")
+            failure = "an error in Capyweb stopped its last check. The log has the cause"
+        if objection or failure:
+            raise Halted(objection or failure)
 
     try:
         result = begun.situation.connector.send(begun.request, last_check)
@@ -141,13 +164,25 @@ def _send(begun: Begun, claim: Claim) -> SendResult:
         return Unknown("Something unforeseen went wrong while it was being sent.")
     if objection and isinstance(result, NotSent):
         return _HeldBack(f"Nothing was sent, because {objection}.")
+    if failure and isinstance(result, NotSent):
+        return NotSent(f"Nothing was sent, because {failure}.")
     return result
 
 
 def _objection(begun: Begun, claim: Claim, left_out: str) -> str:
-    """Why the send must not pass its point of no return, if anything has changed since Begin."""
-    if begun.seen and not left_out and begun.seen.still_allows_sending():
-        return ""
+    """Why the send must not pass its point of no return, if anything has changed since Begin.
+
+    Raises `TimeoutError` past the deadline. That is no change, and must count among the destination's failures.
+    """
+    objection = (
+        "" if begun.seen and not left_out and begun.seen.still_allows_sending() else _change(begun, claim, left_out)
+    )
+    if not objection and time.monotonic() >= begun.request.deadline:
+        raise TimeoutError
+    return objection
+
+
+def _change(begun: Begun, claim: Claim, left_out: str) -> str:
     with changing(begun.operation.id) as (operation, now):
         attempt = begun.read_attempt()
         if not claim.holds(operation.task) or claim.worker not in presence.held_locks():
@@ -163,7 +198,7 @@ def _objection(begun: Begun, claim: Claim, left_out: str) -> str:
         if _has_news(operation, attempt):
             return "news of an earlier attempt had just come in"
         if now >= attempt.deadline:
-            return "its time had run out"
+            raise TimeoutError
         if left_out:
             journal.note_left_out(operation, attempt, exchange.clean_summary(left_out, begun.situation.connector))
     return ""
@@ -192,13 +227,28 @@ def record_first(
 
 
 def record(begun: Begun, result: SendResult, claim: Claim) -> None:
-    """Waits for as long as the database is away: this process holds the only copy of the answer."""
+    """Waits while the database is away or its disk is full, since this process holds the only copy of the answer.
+
+    After an hour it raises the error. A takeover then finds the outcome unknown.
+    """
+    started, logged_at = time.monotonic(), None
     while True:
         try:
             return _record(begun, result, claim)
-        except (InterfaceError, OperationalError):
+        except (InterfaceError, OperationalError) as error:
             connection.close()
+            now = time.monotonic()
+            if now - started > _KEEP_ANSWER_SECONDS:
+                log.error("An answer could not be saved for an hour, and is given up: %s", _first_line(error))
+                raise
+            if logged_at is None or now - logged_at > _BETWEEN_WARNINGS_SECONDS:
+                log.warning("An answer cannot be saved, and is kept until it can: %s", _first_line(error))
+                logged_at = now
             time.sleep(0.5)
+
+
+def _first_line(error: Exception) -> str:
+    return str(error).partition("\n")[0]
 
 
 def _record(begun: Begun, result: SendResult, claim: Claim) -> None:
@@ -221,6 +271,7 @@ def _record(begun: Begun, result: SendResult, claim: Claim) -> None:
             reference=exchange.clean_reference(result.reference, connector) if isinstance(result, Answered) else "",
             retry_at=now + retry_after if retry_after else None,
             needs_person=bool(not_sent and not_sent.needs_person),
+            reached=bool(not_sent and not_sent.reached),
             halted=isinstance(result, _HeldBack),
             cached=isinstance(result, Unknown) and result.cached,
         )

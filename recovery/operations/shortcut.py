@@ -34,7 +34,7 @@ from recovery.connectors.base import Amounts, Connector
 from recovery.connectors.results import Answered, SendResult
 from recovery.operations import exchange
 from recovery.operations.begun import Begun
-from recovery.reconcile import rule, timing
+from recovery.reconcile import ordering, rule, timing
 from recovery.reconcile.facts import Facts
 from recovery.reconcile.situation import Situation
 from recovery.workers import presence
@@ -47,10 +47,13 @@ class _Untried:
     version: DestinationVersion
     connector: Connector
     facts: Facts
+    has_a_line: bool
+    """Some operation at the destination is delayed, and these may have to wait behind it."""
 
     @cached_property
     def may_be_sent(self) -> bool:
-        return not self.connector.sent_by_agent and rule.next_move(self.facts) == rule.Send()
+        needs_more = self.connector.sent_by_agent or self.connector.traits.matches_by_content or self.has_a_line
+        return not needs_more and rule.next_move(self.facts) == rule.Send()
 
     @cached_property
     def is_done_once_applied(self) -> bool:
@@ -72,7 +75,9 @@ class _Held:
             facts = Facts(
                 now=self.at, state=State.NOT_STARTED, traits=connector.traits, must_confirm=operation.must_confirm
             )
-            self._untried[kind] = _Untried(version, connector, facts)
+            self._untried[kind] = _Untried(
+                version, connector, facts, bool(ordering.any_delayed(version.destination_id))
+            )
         return self._untried[kind]
 
 
@@ -118,6 +123,8 @@ class Shortcut:
         if operation.state != State.NOT_STARTED or operation.task_id != self._claim.task_id:
             return None
         held = self._held
+        if held.task.is_an_outside_agents:  # its operations may have twins
+            return None
         untried = held.untried(operation)
         if operation.fits_id != untried.version.id or not untried.may_be_sent:
             return None
@@ -163,7 +170,7 @@ class Shortcut:
 
 @compiled
 def _task(task_id: UUID) -> QuerySet[Task]:
-    return Task.objects.filter(id=task_id).select_related("grant").defer("goal")
+    return Task.objects.filter(id=task_id).select_related("grant", "submitted_by").defer("goal")
 
 
 @compiled

@@ -13,7 +13,7 @@ from uuid import UUID
 from django.db.models import QuerySet
 from pydantic import AfterValidator
 
-from ledger import journal, logs
+from ledger import journal, knowledge, logs
 from ledger.errors import Conflict, Forbidden, Invalid
 from ledger.inputs import Input, Line
 from ledger.models import Account, Attempt, Ending, Evidence, Finding, Operation, Source
@@ -25,7 +25,7 @@ from recovery.connectors.results import MAX_BODY_BYTES
 from recovery.operations import sending
 from recovery.operations.changing import changing
 from recovery.questions import asking
-from recovery.reconcile import review, situation
+from recovery.reconcile import learning, review, situation
 
 # A tool that hangs goes on renewing its lease. After this long a person is asked all the same.
 LONGEST_ATTEMPT = timedelta(hours=1)
@@ -127,12 +127,15 @@ def record_lookup(lookup: Lookup, *, operation_id: UUID, by: Account) -> None:
     with _changing(operation_id, by) as (operation, now):
         if not any(attempt.may_have_arrived for attempt in operation.attempts.all()):
             raise Conflict("No attempt can have had an effect, so there is nothing to look for.")
-        if operation.evidence.filter(finding=Finding.FOUND).exists():
+        if any(each.finding == Finding.FOUND for each in knowledge.standing(journal.evidence_of(operation.id))):
             return
         evidence = Evidence(source=Source.LOOKUP, finding=Finding.CANNOT_TELL, summary=_MISSED, by=by, began_at=now)
-        if lookup.found:
-            evidence.finding, evidence.summary = Finding.FOUND, _FOUND
-            evidence.body, evidence.reference = lookup.body.encode(), lookup.reference or ""
+        found = Evidence(source=Source.LOOKUP, finding=Finding.FOUND, summary=_FOUND, by=by, began_at=now)
+        found.body, found.reference = lookup.body.encode(), lookup.reference or ""
+        if lookup.found and learning.is_disputed(operation, found):
+            evidence.summary = f"{_FOUND} {learning.DISPUTED_RECORD}"
+        elif lookup.found:
+            evidence = found
             asking.withdraw(operation, _FOUND, now)
         journal.add_evidence(operation, evidence, now)
         review.review(operation, now)

@@ -5,7 +5,7 @@ from typing import Annotated, Any
 from uuid import UUID
 
 from django.db import IntegrityError, transaction
-from django.db.models import QuerySet
+from django.db.models import Q, QuerySet
 from pydantic import Field
 
 from ledger import clock, events, proposals
@@ -13,13 +13,16 @@ from ledger import destinations as stored
 from ledger.errors import Conflict, Forbidden
 from ledger.grants import coverage
 from ledger.inputs import NOT_BLANK, Input, Line, Name, Prose
-from ledger.models import Account, Grant, Operation, Task
+from ledger.models import Account, Grant, Operation, Outcome, State, Task
+from ledger.models.tasks import ONE_OPERATION
 from recovery import grants, reading, restoring
 from recovery.agent.models import Step
 from recovery.operations import proposing
 from recovery.operations.changing import changing
 from recovery.reconcile import review
 from recovery.workers.wakeups import wake
+
+_SPENT = "names an operation that was refused or denied, and had no effect. Give corrected work a new key"
 
 
 class NewOperation(Input):
@@ -37,19 +40,27 @@ def propose(request: NewOperation, *, by: Account) -> tuple[UUID, bool]:
     known = Operation.objects.filter(id=operation_id)
     if not known.exists():
         try:
-            _create(request, by)
+            create(request, by)
         except (IntegrityError, Conflict):
             if not known.exists():  # otherwise the same key was proposed at the same moment
                 raise
         else:
-            with changing(operation_id) as (operation, now):
-                review.review(operation, now)  # so that the first answer already has any question
+            review_new(operation_id)
             return operation_id, True
     # One refusal for both cases, or a guessed key would let another agent try arguments until they matched.
     digest = proposals.digest_of(request.action, request.arguments)
-    if not reading.operations_for(by).filter(id=operation_id, digest=digest).exists():
-        raise proposing.key_is_taken()
-    return operation_id, False
+    if reading.operations_for(by).filter(id=operation_id, digest=digest).exists():
+        return operation_id, False
+    without_effect = Q(outcome=Outcome.REFUSED) | Q(denied=True, state=State.NOT_STARTED)
+    if known.filter(without_effect, task__submitted_by=by).exists():
+        raise Conflict(_SPENT, field="key")
+    raise proposing.key_is_taken()
+
+
+def review_new(operation_id: UUID) -> None:
+    """So that the first answer already has any question."""
+    with changing(operation_id) as (operation, now):
+        review.review(operation, now)
 
 
 def standing_grants(holder: Account) -> QuerySet[Grant]:
@@ -57,7 +68,7 @@ def standing_grants(holder: Account) -> QuerySet[Grant]:
 
 
 @transaction.atomic
-def _create(request: NewOperation, by: Account) -> None:
+def create(request: NewOperation, by: Account) -> UUID:
     proposal = proposing.prepare(
         destination=request.destination,
         key=request.key,
@@ -67,7 +78,7 @@ def _create(request: NewOperation, by: Account) -> None:
     )
     grant = _grant(request, proposal, by, clock.now())
     task = Task.objects.create(
-        key=f"operation-{proposal.id}",
+        key=f"{ONE_OPERATION}{proposal.id}",
         goal=request.goal or f"{proposal.summary} ({request.key})",
         digest=proposal.digest,
         submitted_by=by,
@@ -79,6 +90,7 @@ def _create(request: NewOperation, by: Account) -> None:
     Step.objects.create(task=task, position=0, operation_id=proposal.id, after=[])
     restoring.doubt_if_too_early(task)
     wake([task.id])
+    return proposal.id
 
 
 def _grant(request: NewOperation, proposal: proposals.Proposal, by: Account, now: datetime) -> Grant:

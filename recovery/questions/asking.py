@@ -14,13 +14,21 @@ from recovery.notify import outbox
 from recovery.questions.models import Decision, Kind, Question
 from recovery.reconcile.rule import Ask
 from recovery.reconcile.situation import Situation
+from recovery.twins import table
 
 
 def open_question(operation: Operation) -> Question | None:
     return _open_question.first(operation.id)
 
 
-def ask(seen: Situation, wanted: Ask, *, gaps: Sequence[Gap] = (), must_be_read: bool = False) -> None:
+def ask(
+    seen: Situation,
+    wanted: Ask,
+    *,
+    gaps: Sequence[Gap] = (),
+    must_be_read: bool = False,
+    repeat: table.Ask | None = None,
+) -> None:
     """Leaves an open question alone if it asks the same thing, so that a person's page stays good."""
     operation, now = seen.operation, seen.facts.now
     subject = exact_json.digest(
@@ -36,6 +44,7 @@ def ask(seen: Situation, wanted: Ask, *, gaps: Sequence[Gap] = (), must_be_read:
             seen.version.account,
             seen.changes,
             must_be_read,
+            *([str(repeat.twin.id), repeat.reason] if repeat else []),
         ]
     )
     current = open_question(operation)
@@ -54,7 +63,9 @@ def ask(seen: Situation, wanted: Ask, *, gaps: Sequence[Gap] = (), must_be_read:
         choices=list(wanted.choices),
         gaps=list(gaps),
         changes=seen.changes,
-        must_be_read=must_be_read,
+        twin_id=repeat.twin.id if repeat else None,
+        twin_reason=repeat.reason if repeat else "",
+        must_be_read=must_be_read or bool(repeat),
         subject=subject,
         asked_at=now,
     )

@@ -7,11 +7,12 @@ from django.db import transaction
 
 from ledger import clock, journal, tasks
 from ledger.accounts import require_owner
-from ledger.errors import Conflict
-from ledger.models import Account
+from ledger.errors import Conflict, Invalid
+from ledger.models import Account, Status
 from recovery import live
 from recovery.notify import outbox
 from recovery.operations.changing import changing
+from recovery.questions import asking
 from recovery.questions.models import Question, Reminder
 from recovery.reconcile import review
 
@@ -41,6 +42,21 @@ def reopen(*, operation_id: UUID, by: Account) -> None:
             raise Conflict("This operation is not denied.")
         journal.set_denied(operation, denied=False, by=by)
         if operation.task.denied_operation_id == operation.id:  # tasks that only link to it are woken, and follow
+            tasks.resume(operation.task, by=by)
+        review.reconsider(operation, now)
+
+
+def dispute(*, operation_id: UUID, note: str, by: Account) -> None:
+    """Says that a confirmation, or an answer that was taken on trust, is wrong. Nothing is sent: the owner is asked."""
+    require_owner(by)
+    if not note.strip():
+        raise Invalid("must say what is wrong, for the record", field="note")
+    with changing(operation_id) as (operation, now):
+        if not operation.can_be_disputed:
+            raise Conflict("This operation is not recorded as done or as undone, so there is nothing to dispute.")
+        asking.withdraw(operation, f"{by.name} disputed the result.", now)
+        journal.dispute(operation, note=note, by=by, now=now)
+        if operation.task.status == Status.COMPLETED:  # tasks that only link to it are woken, and follow
             tasks.resume(operation.task, by=by)
         review.reconsider(operation, now)
 

@@ -38,7 +38,14 @@ class Reason(models.TextChoices):
     SETUP = "setup", "It could not be sent, and waiting will not help. Check the destination's settings."
     UNREACHABLE = "unreachable", "The destination has not taken it in an hour of trying."
     ASK_FIRST = "ask_first", "The grant says to ask before this is sent."
-    STALE = "stale", "Things have changed since the model planned this."
+    STALE = "stale", "Things have changed since this was planned."
+    DISPUTED = "disputed", "It was recorded as settled, and an owner has said that this is wrong."
+    MAY_REPEAT = "may_repeat", "It may repeat an action that has already been done."
+    SECOND_ONE = "second_one", "The agent knows that this has been done, and asks to do it a second time."
+    PUT_BACK = "put_back", "The same was done earlier, and something else since. It may be a replay, or be meant."
+    AFTER_DENIAL = "after_denial", "An action like this one was denied or stopped."
+    OTHER_AGENT = "other_agent", "Another agent or task has called for the same action."
+    SAME_AS_UNKNOWN = "same_as_unknown", "The same content was sent under another key, and its outcome was in doubt."
     RESTORED = "restored", "The destination cannot tell whether it was sent after the backup."
     MAY_BE_REWORDED = "may_be_reworded", "The model may have sent this in other words after the backup was made."
     GRANT = "grant", "The grant does not cover it."
@@ -62,7 +69,9 @@ class Question(models.Model):
     reason = models.TextField(choices=Reason)
     choices = ArrayField(models.TextField(choices=Choice))
     gaps = ArrayField(models.TextField(), default=list)  # where the grant falls short
-    changes = ArrayField(models.TextField(), default=list)  # since a model planned the operation
+    changes = ArrayField(models.TextField(), default=list)  # since the operation was planned
+    twin = models.ForeignKey(Operation, models.PROTECT, null=True, related_name="+", db_index=False)  # it may repeat
+    twin_reason = models.TextField(choices=Reason, blank=True, default="", db_default="")
     must_be_read = models.BooleanField(default=False)  # a yes would stand for an approval, or risk a duplicate
     subject = models.TextField()  # a digest of what is asked: the same question is not asked twice
     asked_at = models.DateTimeField()

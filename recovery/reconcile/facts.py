@@ -35,6 +35,10 @@ class Facts:
     lookups: Sequence[Evidence] = ()
     webhooks: Sequence[Evidence] = ()
     allowed: Allowed | None = None
+    disputed_at: datetime | None = None
+    """When an owner disputed its result, unless a person has said since what is to be done."""
+    is_safe_to_repeat: bool = False
+    """Capyweb itself sends it, to do it twice does no harm, and nothing is known to have been written there since."""
     moved: bool = False
     """The destination now points at another account than it did for some attempt that may have had an effect."""
     model_went_unseen: bool = False
@@ -78,7 +82,8 @@ class Facts:
     @property
     def answer_suffices(self) -> bool:
         """The destination said yes, no lookup could prove it wrong, and no check of the task asks for more."""
-        return self.outcome == Outcome.APPLIED and self.traits.settle is None and not self.must_confirm
+        is_blind = self.lookup is not None and self.lookup.finding == Finding.CANNOT_TELL and not self.lookup.failed
+        return self.outcome == Outcome.APPLIED and (self.traits.settle is None or is_blind) and not self.must_confirm
 
     @property
     def may_yet_apply(self) -> bool:
@@ -97,12 +102,8 @@ class Facts:
     @property
     def quiet_at(self) -> datetime | None:
         """From when no attempt can still be on its way. None while a sender lives."""
-        moments = []
-        for attempt in self.possible:
-            if attempt.stopped_at is None:
-                return None
-            moments.append(attempt.stopped_at if attempt.accepted else max(attempt.deadline, attempt.stopped_at))
-        return max(moments, default=None)
+        moments = [attempt.quiet_at for attempt in self.possible]
+        return max(filter(None, moments), default=None) if all(moments) else None
 
     @property
     def settled_at(self) -> datetime | None:

@@ -2,9 +2,9 @@
 
 from datetime import datetime
 
-from ledger import journal
+from ledger import journal, knowledge
 from ledger.models import Evidence, Finding, Operation, Source
-from recovery.connectors.results import Absent, CannotTell, Found, LookupResult
+from recovery.connectors.results import Absent, CannotTell, Conclusion, Found
 from recovery.operations import exchange
 from recovery.questions import asking
 from recovery.reconcile import review
@@ -16,15 +16,18 @@ _FOUND = {
     "reversed": Finding.REVERSED,
     "different": Finding.DIFFERENT,
 }
+DISPUTED_RECORD = "It shows only the record that an owner has said is wrong."
 _HOW = {Source.LOOKUP: "The destination was checked.", Source.WEBHOOK: "The destination has sent word."}
 
 
 def learn(
-    operation: Operation, result: LookupResult, seen: Situation, now: datetime, *, source: Source, delivery: str = ""
+    operation: Operation, result: Conclusion, seen: Situation, now: datetime, *, source: Source, delivery: str = ""
 ) -> None:
     """Takes a locked operation. The result speaks for the time when `seen` was read."""
     evidence = _evidence(result, seen)
     evidence.source, evidence.delivery = source, delivery
+    if is_disputed(operation, evidence):
+        return learn(operation, CannotTell(DISPUTED_RECORD), seen, now, source=source, delivery=delivery)
     earlier, before = seen.facts.records, (operation.state, operation.outcome)
     several = isinstance(result, Found) and result.several
     journal.add_evidence(operation, evidence, now, several=several)
@@ -35,9 +38,16 @@ def learn(
     if is_news or before != (operation.state, operation.outcome):
         asking.withdraw(operation, f"{_HOW[source]} {evidence.summary}", now)
     review.reconsider(operation, now)
+    return None
 
 
-def _evidence(result: LookupResult, seen: Situation) -> Evidence:
+def is_disputed(operation: Operation, evidence: Evidence) -> bool:
+    return evidence.shows_record and knowledge.was_disputed(
+        evidence, journal.attempts_at(operation.id), journal.evidence_of(operation.id)
+    )
+
+
+def _evidence(result: Conclusion, seen: Situation) -> Evidence:
     evidence = Evidence(summary=exchange.clean_summary(result.summary, seen.connector), began_at=seen.facts.now)
     match result:
         case Found():

@@ -6,14 +6,14 @@ from contextlib import ExitStack, contextmanager
 from datetime import timedelta
 from uuid import UUID
 
-from django.db import connection
+from django.db import InterfaceError, OperationalError, connection
 
 from ledger import journal, logs
-from ledger.models import Source, State
-from recovery.connectors.results import Absent, CannotTell, LookupResult
+from ledger.models import Alarm, Event, Source, State
+from recovery.connectors.results import Absent, CannotTell, Conclusion, Lookalikes
 from recovery.operations import exchange
 from recovery.operations.changing import changing
-from recovery.reconcile import learning, review
+from recovery.reconcile import baselines, learning, review
 from recovery.reconcile.situation import Situation
 
 log = logging.getLogger(__name__)
@@ -25,6 +25,7 @@ _TIMEOUT_IN_PASSING = timedelta(seconds=3)
 _RESERVED_FOR = timedelta(seconds=10)
 _AWAIT_TURN = timedelta(seconds=3)
 _AFTER_AN_ERROR = timedelta(minutes=1)
+_BETWEEN_ALARMS = timedelta(days=1)
 _TURNS = int.from_bytes(b"look")  # the first half of each destination's advisory lock
 _MOVED = CannotTell("The destination now points at another account than the one that this was sent to.")
 
@@ -60,10 +61,13 @@ def _turn_at(destination_id: int) -> Iterator[bool]:
                 cursor.execute("SELECT pg_advisory_unlock(%s, %s)", [_TURNS, destination_id])
 
 
-def postpone(operation_id: UUID) -> None:
-    """Keeps an operation whose review raises an error from standing at the head of the queue."""
+def postpone(operation_id: UUID, error: Exception) -> None:
+    """Keeps an operation whose review raises an error from standing at the head of the queue, or failing unseen."""
     with changing(operation_id) as (operation, now):
         journal.review_at(operation, now + _AFTER_AN_ERROR)
+        told = Event.objects.filter(operation=operation, name="alarm.raised", at__gt=now - _BETWEEN_ALARMS)
+        if not isinstance(error, InterfaceError | OperationalError) and not told.filter(data__alarm=Alarm.STUCK):
+            journal.note_stuck(operation)
 
 
 def reserve(due: review.Due) -> None:
@@ -79,11 +83,12 @@ def look_up(seen: Situation, *, by_task: UUID | None = None) -> None:
         learning.learn(operation, result, seen, now, source=Source.LOOKUP)
 
 
-def _ask(seen: Situation, timeout: timedelta) -> LookupResult:
+def _ask(seen: Situation, timeout: timedelta) -> Conclusion:
     here = [each for each in seen.facts.attempts if each.destination_version.account == seen.version.account]
-    last = next((attempt for attempt in reversed(here) if attempt.may_have_arrived), None)
-    if last is None:
+    left = [each for each in here if each.may_have_arrived] or [each for each in here if each.reached]
+    if not left:
         return _MOVED
+    last = left[-1]
     # Never an earlier attempt's answer: that its id is missing would say nothing about the attempts since.
     answer = seen.operation.evidence.filter(source=Source.ANSWER, attempt=last).first() if last.accepted else None
     request = exchange.request(seen.operation, within=min(seen.facts.traits.timeout, timeout))
@@ -92,6 +97,8 @@ def _ask(seen: Situation, timeout: timedelta) -> LookupResult:
     except Exception:
         log.exception("A lookup failed unexpectedly.")
         return CannotTell("The lookup failed unexpectedly.", failed=True)
+    if isinstance(result, Lookalikes):
+        result = baselines.conclude(result, seen, request)
     if isinstance(result, Absent):
         if seen.facts.moved:
             return _MOVED

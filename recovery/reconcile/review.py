@@ -1,28 +1,25 @@
 """Carries out the recovery rule, as far as that needs no call to the destination."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import datetime, timedelta
-from uuid import UUID
 
-from django.db.models import Q, QuerySet
-
-from ledger import instance, journal, knowledge
-from ledger.grants import coverage, resources
+from ledger import instance, journal
+from ledger.grants import coverage
 from ledger.locks import lock_operations
-from ledger.models import Attempt, Basis, Ending, GrantVersion, Operation, Role, State, Task, WaitingFor
-from ledger.queries import compiled
+from ledger.models import Attempt, Basis, Ending, GrantVersion, Operation, State, Task, WaitingFor
+from ledger.models.operations import BULKY
 from recovery import grants
-from recovery.agent import premises
 from recovery.operations import proposing
 from recovery.questions import asking
 from recovery.questions.models import Choice, Kind, Reason
-from recovery.reconcile import rule, situation, timing, unseen
+from recovery.reconcile import ordering, rule, situation, timing, unseen
 from recovery.reconcile.situation import Situation
+from recovery.twins import holding, table
 from recovery.workers import presence
 from recovery.workers.wakeups import wake
 
 _SECOND_LOOK_AFTER = timedelta(seconds=5)
+_WATCH_THE_LINE = timedelta(minutes=1)
 _WATCH_FROZEN_SENDER = timedelta(seconds=1)
 _WATCH_FOR_RESUME = timedelta(minutes=5)  # a resume brings the review forward, unless one is under way
 
@@ -98,25 +95,58 @@ def reconsider_all(task: Task, now: datetime) -> None:
 
 def _check_authority(seen: Situation) -> Ready | None:
     operation, facts = seen.operation, seen.facts
-    if blocker := blocker_of(operation, facts.attempts):
+    holding.note_doubted_twin(operation)
+    hold = holding.hold(operation, facts.now)
+    if blocker := _blocker(seen, hold):
+        if blocker.delayed or blocker.waiting_for:  # more than a send that is under way
+            journal.note_delayed(operation)
         _wait(seen, WaitingFor.OPERATION, until=_second_look(operation, blocker, facts.now), blocked_by=blocker)
         return None
+
+    repeat = hold if isinstance(hold, table.Ask) and not _may_repeat(seen, hold) else None
     need = grants.need(operation, effects=facts.effects_after_another_attempt)
     covered = coverage.assess(operation.task.grant, need, facts.now)
     if covered.gaps:
         confirm = (Choice.CONFIRM,) if facts.state == State.UNKNOWN else ()
         question = rule.Ask(Kind.AUTHORITY, Reason.GRANT, (Choice.AUTHORIZE, *confirm, Choice.DENY))
-        asking.ask(seen, question, gaps=covered.gaps, must_be_read=covered.ask_first or need.effects > 1)
-    elif seen.changes and not _is_permitted(seen) and not _is_authorized(seen):
-        asking.ask(seen, rule.Ask(Kind.PERMISSION, Reason.STALE, (Choice.APPROVE, Choice.DENY)))
-    elif covered.ask_first and not _is_permitted(seen):
-        asking.ask(seen, rule.Ask(Kind.PERMISSION, Reason.ASK_FIRST, (Choice.APPROVE, Choice.DENY)))
+        asking.ask(seen, question, gaps=covered.gaps, must_be_read=covered.ask_first or need.effects > 1, repeat=repeat)
+    elif reason := repeat.reason if repeat else _why_ask(seen, covered):
+        asking.ask(seen, rule.Ask(Kind.PERMISSION, reason, (Choice.APPROVE, Choice.DENY)), repeat=repeat)
     else:
         asking.withdraw_question(operation, "It can go ahead without a decision.", facts.now)
         _wait(seen, WaitingFor.AGENT if seen.connector.sent_by_agent else None)
-        return None if instance.is_paused() else Ready(seen, covered.version)
+        if not instance.is_paused():
+            return Ready(seen, covered.version)
+        journal.note_delayed(operation)
+        return None
+    journal.note_delayed(operation)
     _wait(seen, None)
     return None
+
+
+def _blocker(seen: Situation, hold: table.WaitBehind | table.Ask | None) -> Operation | None:
+    if unknown := ordering.unknown_ahead(seen.operation, seen.facts.attempts):
+        return unknown
+    if isinstance(hold, table.WaitBehind):
+        return Operation.objects.defer(*BULKY).get(id=hold.twin.id)
+    return None if seen.connector.sent_by_agent else ordering.delayed_ahead(seen.operation)
+
+
+def _why_ask(seen: Situation, covered: coverage.Coverage) -> Reason | None:
+    if _is_permitted(seen):
+        return None
+    if seen.changes and not _is_authorized(seen):
+        return Reason.STALE
+    return Reason.ASK_FIRST if covered.ask_first else None
+
+
+def _may_repeat(seen: Situation, repeat: table.Ask) -> bool:
+    """An owner who was shown this twin, for this reason, has allowed it."""
+    return any(
+        (each.question.twin_id, each.question.twin_reason) == (repeat.twin.id, repeat.reason)
+        for each in seen.decisions
+        if each.choice != Choice.DENY
+    )
 
 
 def _is_permitted(seen: Situation) -> bool:
@@ -128,40 +158,15 @@ def _is_authorized(seen: Situation) -> bool:
     return any(decision.choice == Choice.AUTHORIZE for decision in seen.decisions)
 
 
-def blocker_of(operation: Operation, attempts: Sequence[Attempt]) -> Operation | None:
-    """An unknown operation that may have done this one's job: a reworded email is still a second email."""
-    if operation.state == State.UNKNOWN and not knowledge.is_only_assumed(attempts):
-        return None  # two that are both unknown must not wait for each other
-    grant = operation.task.grant
-    like_it = grant.id, grant.holder_id, operation.task_id, operation.destination_id, operation.action
-    was_restored = any(attempt.is_assumed for attempt in attempts)
-    for other in unseen.ahead_of(operation, _similar(*like_it)) if was_restored else _unknown(*like_it):
-        # A denial stops a task of fixed steps. A model's task goes on, and a person is asked about what is similar.
-        answered = other.denied and (other.task_id != operation.task_id or premises.is_planned_by_model(operation))
-        if not answered and resources.overlap(operation.resources, other.resources):
-            return other
-    return None
-
-
 def _second_look(operation: Operation, blocker: Operation, now: datetime) -> datetime | None:
     """Under another grant they share no lock, so the blocker may be settling this moment without seeing who waits."""
-    if blocker.task.grant_id == operation.task.grant_id:
-        return None
-    if operation.blocked_by_id != blocker.id:
-        return now + _SECOND_LOOK_AFTER
-    return operation.review_at if operation.review_at and now < operation.review_at else None
-
-
-def _similar(grant_id: UUID, holder_id: int, task_id: UUID, destination_id: int, action: str) -> QuerySet[Operation]:
-    # An agent need not cite a grant, so its second wording may well go under another of its standing ones.
-    same_agent = Q(task__grant__holder=holder_id, task__grant__holder__role=Role.AGENT, task__grant__standing=True)
-    related = Q(task__grant=grant_id) | Q(steps__task=task_id) | same_agent
-    unknown = Operation.objects.filter(related, state=State.UNKNOWN, destination=destination_id, action=action)
-    # Denied ones stay unknown for good, and so pile up. They hold up no task but their own.
-    return unknown.filter(Q(denied=False) | Q(denied=True, task=task_id)).only("task_id", "denied", "resources")
-
-
-_unknown = compiled(_similar)
+    if blocker.task.grant_id != operation.task.grant_id:
+        if operation.blocked_by_id != blocker.id:
+            return now + _SECOND_LOOK_AFTER
+        if operation.review_at and now < operation.review_at:
+            return operation.review_at
+    # One that has not started can step aside without waking anyone, as when a correction makes it stale.
+    return now + _WATCH_THE_LINE if blocker.state == State.NOT_STARTED else None
 
 
 def _note_stopped_senders(operation: Operation, attempts: list[Attempt], now: datetime) -> None:

@@ -72,6 +72,8 @@ def next_move(facts: Facts) -> Move:
         return Rest(open=False)
     if facts.allowed and facts.possible and (facts.allowed.choice == Choice.REFUTE or not facts.task_finished):
         return _as_a_person_allowed(facts, facts.allowed)
+    if facts.disputed_at and (facts.possible or not facts.task_finished):
+        return _ask_to_try_again(facts, Reason.DISPUTED)
     if facts.state == State.UNKNOWN:
         return _recover(facts)
     if facts.state == State.RECORDED:
@@ -94,6 +96,8 @@ def _recover(facts: Facts) -> Move:
 
     if facts.absent and (facts.settled_at or facts.awaits_resume):
         return Wait(facts.settled_at)
+    if facts.is_safe_to_repeat and facts.quiet_at and not facts.task_finished:
+        return Wait(facts.quiet_at) if facts.now < facts.quiet_at else _try(facts)
     if facts.lookup_failing_for is not None and facts.lookup_failing_for < LOOKUP_PATIENCE:
         return Wait(facts.now + LOOKUP_PATIENCE - facts.lookup_failing_for)
 

@@ -16,6 +16,7 @@ _KEEP_CONFIRMING_FOR = timedelta(hours=1)
 _KEEP_LOOKING_AFTER_DENIAL = timedelta(days=30)
 # A retry may wait days for authority. It must not rest on a lookup that old.
 _FRESH = timedelta(seconds=30)
+_HALTS_EXCUSED = 3
 # If the last look for a reversal fails, it is repeated daily for this long.
 _KEEP_TRYING_FOR = timedelta(days=7)
 
@@ -29,6 +30,8 @@ def next_look_at(facts: Facts) -> datetime | None:
     ends = [moment for attempt in facts.possible for moment in (attempt.interrupted_at, attempt.stopped_at)]
     news = max(filter(None, [facts.possible[-1].began_at, *ends, facts.look_requested_at, facts.fresh_start]))
     lookup = facts.lookup
+    if lookup is None and facts.disputed_at:
+        return facts.disputed_at + _SECOND  # so that the owner has their question first
     if lookup is None or lookup.began_at < news:
         return news
     age = lookup.at - news
@@ -58,15 +61,22 @@ def _next_look_for_reversal(facts: Facts) -> datetime | None:
 
 def has_looked_lately(facts: Facts) -> bool:
     """Whether a retry can go without one more look."""
-    if not facts.traits.can_look_up or not any(attempt.may_have_arrived for attempt in facts.attempts):
+    left = [attempt for attempt in facts.attempts if attempt.has_left]
+    if not facts.traits.can_look_up or not left:
         return True
-    return facts.lookup is not None and facts.now - facts.lookup.at <= _FRESH
+    if facts.lookup is None or facts.lookup.began_at < (left[-1].stopped_at or left[-1].began_at):
+        return False
+    return facts.now - facts.lookup.at <= _FRESH
 
 
 def failures(facts: Facts) -> list[Attempt]:
-    """The unbroken run of attempts, up to the latest, that the destination did not take."""
-    run = takewhile(lambda attempt: attempt.ending == Ending.NOT_SENT, reversed(facts.recent_attempts))
-    return [attempt for attempt in run if not attempt.halted][::-1]
+    """The unbroken run of attempts, up to the latest, that the destination did not take.
+
+    One that a pause or the like halted is no failure. Many are, since Begin and the last check must then disagree.
+    """
+    run = list(takewhile(lambda attempt: attempt.ending == Ending.NOT_SENT, reversed(facts.recent_attempts)))[::-1]
+    excused = [attempt for attempt in run if attempt.halted][:_HALTS_EXCUSED]
+    return [attempt for attempt in run if not any(attempt is each for each in excused)]
 
 
 def next_try_at(facts: Facts) -> datetime:

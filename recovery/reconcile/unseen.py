@@ -7,12 +7,11 @@ presence lock here, and counts as stopped only from when an owner resumes sendin
 from dataclasses import replace
 from datetime import datetime
 
-from django.db.models import Exists, F, OuterRef, Q, QuerySet
+from django.db.models import Q
 
 from ledger import instance, journal
 from ledger.grants import coverage
 from ledger.models import Attempt, Operation, Outcome, State
-from ledger.models.operations import NEVER_ARRIVED, ORIGINAL
 from recovery import destinations
 from recovery.questions import asking
 from recovery.reconcile import situation
@@ -46,15 +45,3 @@ def note_stopped(operation: Operation, attempt: Attempt) -> None:
     if resumed_at := instance.resumed_after_restore_at():
         timeout = destinations.current(operation.destination)[1].traits.timeout
         journal.note_original_stopped(operation, attempt, resumed_at, deadline=resumed_at + timeout)
-
-
-def ahead_of(operation: Operation, unknown: QuerySet[Operation]) -> QuerySet[Operation]:
-    """Of these, the ones that an operation with an assumed attempt waits for: it might be one of them reworded.
-
-    Those that a restore made unknown together were no rewordings of each other before it. Were they to wait for each
-    other, a step could wait for a later one, which waits for its turn.
-    """
-    possible = Attempt.objects.filter(operation=OuterRef("id"), cleared_by="")
-    possible = possible.exclude(ending__in=NEVER_ARRIVED)
-    in_an_earlier_backup = Q(began_at__gte=F("operation__created_at"), began_at__lt=operation.created_at)
-    return unknown.filter(Exists(possible.filter(~Q(worker=ORIGINAL) | in_an_earlier_backup)))

@@ -61,8 +61,8 @@ def reconcile(operation_id: str) -> None:
     with _job(operation=operation_id):
         try:
             lookups.reconcile(UUID(operation_id))
-        except Exception:
-            lookups.postpone(UUID(operation_id))
+        except Exception as error:
+            lookups.postpone(UUID(operation_id), error)
             raise
 
 

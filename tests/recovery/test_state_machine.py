@@ -34,6 +34,7 @@ from recovery import grants
 from recovery.agent import loop
 from recovery.connectors import registry
 from recovery.connectors.base import Amounts, Connector, Halted, Prepared, Traits
+from recovery.connectors.identity import Identity, Scope
 from recovery.connectors.results import Absent, Answered, CannotTell, Found, NotSent, Unknown
 from recovery.operations import sending
 from recovery.operations.shortcut import Shortcut
@@ -82,7 +83,10 @@ class Modelled(Connector):
             return Found("applied", "There.")
         return Absent("Not there.") if self.traits.settle else CannotTell("Not there.")
 
-    describe = probe = tool = fill_in = identify = None  # only the pages and a model use these
+    def identify(self, action, arguments):
+        return Identity(arguments, Scope.ARGUMENTS)
+
+    describe = probe = tool = fill_in = None  # only the pages and a model use these
 
 
 @dataclass(eq=False)

@@ -96,7 +96,7 @@ class Stripe:
             first, status, body = self.keys[key]
             return (status, json.loads(body), True) if first == form else (400, error("idempotency_error"), False)
         if not reply.applies and reply.status != 500:
-            return reply.status, error("api_error"), False
+            return reply.status, error("invalid_request_error" if reply.status < 405 else "api_error"), False
         status, body = self._make(kind, form) if reply.applies else (500, None)
         status, body = (500, error("api_error")) if reply.status == 500 else (status, body)
         self.keys[key] = form, status, json.dumps(body)
@@ -107,11 +107,12 @@ class Stripe:
         metadata = {name[9:-1]: value for name, value in form.items() if name.startswith("metadata[")}
         fields = {"metadata": metadata, "status": self.next_status}
         if kind == "refund":
-            payment = self.records[form["payment_intent"]]
+            payment = self.records[form.get("payment_intent") or form["charge"].replace("ch_", "pi_")]
             earlier = [each for each in self.all(kind) if each["payment_intent"] == payment["id"]]
             if amount + sum(each["amount"] for each in earlier if each["status"] != "failed") > payment["amount"]:
                 return 400, error(code="amount_too_large", param="amount")
-            return 200, self.add(kind, amount, payment["currency"], payment_intent=payment["id"], **fields)
+            fields |= {"payment_intent": payment["id"], "charge": payment["latest_charge"]}
+            return 200, self.add(kind, amount, payment["currency"], **fields)
         fields |= {"customer": form["customer"], "description": form.get("description")}
         if form["payment_method"] != "pm_declined":
             return 200, self.add(kind, amount, form["currency"], **fields)
@@ -126,14 +127,14 @@ class Stripe:
         if status := self.failing_reads.get(self.reads):
             return status, error("api_error")
         if name:
-            return (200, self.records[name]) if name in self.records else (404, error(code="resource_missing"))
+            record = self.records.get(name.replace("ch_", "pi_"))  # a charge has its payment's customer and currency
+            return (200, record) if record else (404, error(code="resource_missing"))
         if self.lists_fail:
             return 503, error("api_error")
         since, until = int(query.get("created[gte]", 0)), int(query.get("created[lt]", 2**40))
         found = [each for each in reversed(self.all(kind)) if since <= each["created"] < until]
-        found = [
-            each for each in found if all(each.get(by) == query[by] for by in {"customer", "payment_intent"} & {*query})
-        ]
+        filters = {"customer", "payment_intent", "charge"} & {*query}
+        found = [each for each in found if all(each.get(by) == query[by] for by in filters)]
         if after := query.get("starting_after"):
             found = found[[each["id"] for each in found].index(after) + 1 :]
         size = min(int(query.get("limit", 10)), self.page_size)

@@ -13,7 +13,7 @@ import openai
 
 from recovery.agent.dialogue.endpoints import Access
 from recovery.agent.dialogue.replies import Assembly, Failure, Reply
-from recovery.connectors.http.sending import retry_after
+from recovery.connectors.http.replies import retry_after
 from recovery.connectors.results import MAX_BODY_BYTES
 from recovery.connectors.wire import verifying_context
 

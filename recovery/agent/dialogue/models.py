@@ -140,6 +140,7 @@ class ToolCall(models.Model):
     failed = models.BooleanField(default=False)
     step = models.ForeignKey(Step, models.PROTECT, null=True, related_name="tool_calls")
     repeat = models.BooleanField(default=False)  # an earlier call had already proposed the step's operation
+    other_content = models.BooleanField(default=False, db_default=False)  # a repeat, whose own content was not sent
 
     class Meta:
         ordering = ["id"]

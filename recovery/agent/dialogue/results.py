@@ -8,13 +8,14 @@ from django.db.models import QuerySet
 from ledger import exact_json
 from ledger.models import Event, Operation, Outcome, Source, State, Task, WaitingFor
 from ledger.queries import compiled
-from recovery.agent import history
+from recovery.agent import history, premises
 from recovery.agent.dialogue import tokens
 from recovery.agent.dialogue.models import ToolCall, Turn
 from recovery.agent.models import Step
 from recovery.agent.workspace import staleness
 from recovery.questions import asking
 from recovery.questions.models import Choice, Decision, Reason
+from recovery.twins import wording
 
 _ANSWER_TOKENS = 400
 _LEAVE_IT = "Do not repeat or reword it. You will be told when it is settled."
@@ -40,8 +41,9 @@ def bring_up_to_date(task: Task, last: Turn | None, now: datetime) -> None:
     history.note(steps := may_have_moved(task, last), now)
     for step in steps:
         told = _describe(step)
-        for call in step.tool_calls.only("repeat", "result", "step"):
-            again = {"note": "This action had already been called for. It was not made again."} if call.repeat else {}
+        for call in step.tool_calls.only("repeat", "other_content", "result", "step"):
+            note = wording.repeat_note(step.operation, named=step.position + 1, has_other_content=call.other_content)
+            again = {"note": note} if call.repeat else {}
             if call.result != (result := exact_json.dumps(told | again)):
                 call.result = result
                 call.save(update_fields=["result"])
@@ -75,7 +77,7 @@ def meaning(operation: Operation, *, leave_it: str = _LEAVE_IT) -> str:
         case Outcome.PARTIAL:
             return f"Only a part of it went through. {_last_word(operation)} {leave_it}"
         case Outcome.CONTRADICTED:
-            return f"The destination said that it worked, but its records disagree. {leave_it}"
+            return f"The destination said that it worked, but its records or the owner disagree. {leave_it}"
         case _ if operation.state == State.UNKNOWN:
             return f"The outcome is unknown: it may have happened. {leave_it}"
         case _:
@@ -84,7 +86,7 @@ def meaning(operation: Operation, *, leave_it: str = _LEAVE_IT) -> str:
 
 def _holdup(operation: Operation, leave_it: str) -> str:
     question = asking.open_question(operation)
-    if question and question.changes:
+    if question and question.changes and premises.is_planned_by_model(operation):
         inputs, carried = staleness.present(operation.task_id), operation.premise.carries.defer("content")
         rewrite = "".join(f"write {each.artifact.name} again, " for each in carried if inputs.changes(each.built_on))
         return (
@@ -95,7 +97,7 @@ def _holdup(operation: Operation, leave_it: str) -> str:
     if question:
         return f"It waits for the owner. {Reason(question.reason).label} {leave_it}"
     if operation.waiting_for == WaitingFor.OPERATION:
-        return f"It waits for a similar action whose outcome is unknown. {leave_it}"
+        return f"It waits for a similar action that came first, and is not settled yet. {leave_it}"
     return f"It will be sent as soon as it can be. {leave_it}"
 
 

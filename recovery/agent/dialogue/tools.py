@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime
 from typing import Any
 
@@ -13,7 +13,7 @@ from ledger import clock, exact_json
 from ledger import destinations as stored
 from ledger.errors import Conflict, Invalid, Rejected
 from ledger.grants import coverage
-from ledger.models import Task
+from ledger.models import Destination, Task
 from ledger.tasks import Claim
 from recovery import destinations, live
 from recovery.agent.checkpoint import Checkpoint
@@ -22,6 +22,7 @@ from recovery.agent.dialogue.models import Plan, ToolCall
 from recovery.agent.escalation import signals
 from recovery.agent.models import Step
 from recovery.connectors.base import Arguments, Tool
+from recovery.twins import identities, wording
 
 log = logging.getLogger(__name__)
 
@@ -36,6 +37,7 @@ class _Builtin:
 
 _NAME = {"type": "string"}
 _OFFSET = {"type": "integer", "description": "The character to start from, to read on"}
+_REPEAT_OF = {"type": "integer", "description": wording.about_repeat_of("that step's number")}
 _BUILTINS = {
     "read_source": _Builtin(
         Tool("Read one of the task's sources.", {"name": _NAME, "offset": _OFFSET}, ("name",)),
@@ -70,7 +72,9 @@ def offered(point: Checkpoint, plan: Plan) -> list[dict[str, Any]]:
     granted = dict.fromkeys((each["destination"], each["action"]) for each in point.next.grant.allow)
     connectors = {(name, action): destinations.current(stored.named(name))[1] for name, action in granted}
     found = {
-        f"{name}__{action}": each.tool(action) for (name, action), each in connectors.items() if not each.sent_by_agent
+        f"{name}__{action}": _repeatable(each.tool(action))
+        for (name, action), each in connectors.items()
+        if not each.sent_by_agent
     }
     found |= {
         name: builtin.tool for name, builtin in _BUILTINS.items() if builtin.is_offered(point) and builtin.suits(plan)
@@ -88,9 +92,20 @@ def offered(point: Checkpoint, plan: Plan) -> list[dict[str, Any]]:
     ]
 
 
-@transaction.atomic
+def _repeatable(tool: Tool) -> Tool:
+    return replace(tool, properties={**tool.properties, wording.REPEAT_OF: _REPEAT_OF})
+
+
 def carry_out(call: ToolCall, claim: Claim) -> Step | None:
     """Returns the step to run, if the call is for an action. Nothing here reaches the outside world."""
+    name = call.name.rpartition("__")[0]
+    if name and (destination := Destination.objects.filter(name=name).first()):
+        identities.bring_up_to_date(destination)
+    return _carry_out(call, claim)
+
+
+@transaction.atomic
+def _carry_out(call: ToolCall, claim: Claim) -> Step | None:
     task = claim.lock()
     if task.finished:
         return None
@@ -104,7 +119,7 @@ def carry_out(call: ToolCall, claim: Claim) -> Step | None:
     except Exception:
         log.exception("A tool failed unexpectedly.")
         call.result, call.failed = exact_json.dumps({"error": "Not carried out. The tool itself failed."}), True
-    call.save(update_fields=["result", "failed", "step", "repeat"])
+    call.save(update_fields=["result", "failed", "step", "repeat", "other_content"])
     live.announce()
     return call.step
 
@@ -121,7 +136,7 @@ def _dispatch(task: Task, call: ToolCall) -> None:
     allowance = granted[call.name]
     workbench.require_nothing_unseen(task, call)
     called = actions.propose(task, call.turn, stored.named(allowance.destination), allowance.action, _arguments(call))
-    call.step, call.repeat = called.step, called.is_repeat
+    call.step, call.repeat, call.other_content = called.step, called.is_repeat, called.has_other_content
 
 
 def _arguments(call: ToolCall) -> Arguments:

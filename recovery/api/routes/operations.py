@@ -7,7 +7,7 @@ from ninja import Query, Router, Status
 from pydantic import BaseModel, Field
 
 from ledger.errors import Conflict
-from ledger.inputs import Input
+from ledger.inputs import Input, Prose
 from recovery import reading
 from recovery.api import shapes, waiting
 from recovery.api.access import OWNER, OWNER_OR_AGENT, Request
@@ -22,6 +22,10 @@ router = Router()
 class Waiting(BaseModel):
     wait: float = Field(default=0, ge=0, le=waiting.LONGEST_SECONDS)
     seen: progress.OperationStatus | None = None
+
+
+class Dispute(Input):
+    note: Prose
 
 
 class Renewal(Input):
@@ -57,6 +61,13 @@ def read_operation(
 def reopen_operation(request: Request, operation_id: UUID) -> shapes.OperationDetail:
     """Takes a denial back. Tasks that it had stopped go on."""
     follow_up.reopen(operation_id=operation_id, by=request.auth)
+    return _read(request, operation_id)
+
+
+@router.post("/operations/{operation_id}/dispute", auth=OWNER, response=shapes.OperationDetail)
+def dispute_operation(request: Request, operation_id: UUID, body: Dispute) -> shapes.OperationDetail:
+    """Says that a confirmation is wrong. Booked money is reversed, a question is opened, and nothing is sent."""
+    follow_up.dispute(operation_id=operation_id, note=body.note, by=request.auth)
     return _read(request, operation_id)
 
 

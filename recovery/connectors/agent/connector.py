@@ -16,6 +16,7 @@ from recovery.connectors.base import (
     Traits,
 )
 from recovery.connectors.fields import Lease
+from recovery.connectors.identity import Identity, Scope, canonical
 from recovery.connectors.reach import Reach
 from recovery.connectors.results import CannotTell, LookupResult, NotSent, Probe, SendResult
 from recovery.connectors.wording import brief, labelled, listed
@@ -72,5 +73,5 @@ class AgentConnector(Connector):
     def fill_in(self, action: str, arguments: Arguments, read: ReadArtifact) -> Arguments:
         return arguments
 
-    def identify(self, action: str, arguments: Arguments) -> object:
-        return dict(arguments)
+    def identify(self, action: str, arguments: Arguments) -> Identity:
+        return Identity(canonical(arguments), Scope.ARGUMENTS)

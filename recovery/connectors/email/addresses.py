@@ -1,6 +1,7 @@
 """Mail addresses, read strictly: the grant and the mail server must never see two different recipients in one entry."""
 
 import re
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Annotated, Self
 
@@ -58,6 +59,14 @@ class Address:
 
     def __str__(self) -> str:
         return f"{self.name} <{self.bare}>" if self.name else self.bare
+
+
+def split(entry: object) -> list[object]:
+    """The addresses of "ana@acme.example, bo@acme.example". An entry that is anything else is left whole."""
+    with suppress(ValueError):
+        if isinstance(entry, str) and len(parts := [each.strip() for each in re.split(r"[,;]", entry)]) > 1:
+            return [part for part in parts if part and Address.parse(part)]
+    return [entry]
 
 
 Mailbox = Annotated[Address, PlainValidator(Address.parse)]

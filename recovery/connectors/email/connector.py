@@ -1,7 +1,7 @@
 import base64
 import mimetypes
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 from typing import Any
 
@@ -18,13 +18,13 @@ from recovery.connectors.base import (
     Tool,
     Traits,
 )
-from recovery.connectors.email import lookup, message, probing, sending
+from recovery.connectors.coercion import conform
+from recovery.connectors.email import addresses, lookup, message, probing, sending
 from recovery.connectors.email.arguments import Mail
 from recovery.connectors.email.config import Server, read_config
+from recovery.connectors.identity import Identity, Likeness, Scope
 from recovery.connectors.results import CannotTell, LookupResult, NotSent, Probe, SendResult
 from recovery.connectors.wording import listed
-
-_LISTS = ("to", "cc", "bcc", "attachments")  # a model may give a list of one as that one
 
 
 class EmailConnector(Connector):
@@ -97,15 +97,20 @@ class EmailConnector(Connector):
         return replace(tool, properties={name: each for name, each in tool.properties.items() if name != "attachments"})
 
     def fill_in(self, action: str, arguments: Arguments, read: ReadArtifact) -> Arguments:
-        filled = {name: value for name, value in arguments.items() if value is not None}  # a model's way to omit one
-        filled |= {name: [filled[name]] for name in _LISTS if isinstance(filled.get(name), str) and filled[name]}
+        filled = conform(arguments, self.tool(action))
+        for name in filled.keys() & {"to", "cc", "bcc"}:
+            filled[name] = [address for entry in filled[name] for address in addresses.split(entry)]
         if isinstance(named := filled.get("attachments"), list):
             filled["attachments"] = [_attachment(each, read(each)) if isinstance(each, str) else each for each in named]
         return filled
 
-    def identify(self, action: str, arguments: Arguments) -> object:
+    def identify(self, action: str, arguments: Arguments) -> Identity:
         mail = parse(Mail, arguments)
-        return [sorted({each.bare.casefold() for each in mail.recipients}), re.findall(r"\w+", mail.subject.casefold())]
+        recipients = sorted({each.bare.casefold() for each in mail.recipients})
+        return Identity([recipients, re.findall(r"\w+", mail.subject.casefold())], Scope.RECURRING)
+
+    def compare(self, action: str, ours: Arguments, theirs: Arguments, their_record: Callable[[], bytes]) -> Likeness:
+        return Likeness.SAME if parse(Mail, ours) == parse(Mail, theirs) else Likeness.OTHER_CONTENT
 
 
 def _attachment(name: str, text: str) -> dict[str, str]:

@@ -1,6 +1,8 @@
 """Hands one message to a mail server. Until the final dot, the server throws away whatever it has been given."""
 
+import re
 from collections.abc import Sequence
+from dataclasses import replace
 
 from recovery.connectors.base import Halted, LastCheck, Request
 from recovery.connectors.email.addresses import Address
@@ -11,6 +13,8 @@ from recovery.connectors.wire import Wire, is_bad_certificate
 from recovery.connectors.wording import listed
 
 _LOGIN_OR_ENCRYPTION_NEEDED = {530, 534, 535, 538}
+_DAILY_CAP = re.compile(rb"550[ -]5\.4\.5\b")  # Gmail's, which clears by itself
+_TOO_MANY = re.compile(rb"[45]52[ -][45]\.5\.3\b")  # recipients in one message, by RFC 3463
 
 Refusals = dict[str, Reply]
 """By bare address."""
@@ -63,9 +67,10 @@ def _offer(smtp: Dialogue, sender: Address, recipients: Sequence[Address], conte
             smtp.require(listed([recipient.bare]), f"RCPT TO:<{recipient.on_the_wire}>")
         except Declined as declined:
             # Sending to the others now would leave one recipient whom no retry could reach without repeating them.
-            if declined.reply.code < 500 or declined.reply.code in _LOGIN_OR_ENCRYPTION_NEEDED:
+            reply = declined.reply
+            if _is_temporary(reply) or _TOO_MANY.match(reply.text) or reply.code in _LOGIN_OR_ENCRYPTION_NEEDED:
                 raise
-            refusals[recipient.bare] = declined.reply
+            refusals[recipient.bare] = reply
     return refusals
 
 
@@ -80,7 +85,8 @@ def _finish(smtp: Dialogue, refusals: Refusals) -> SendResult:
     smtp.quit()
     body = _transcript(refusals) + reply.text
     if reply.code >= 400:
-        return _declined("the message", reply, is_about_message=True)
+        declined = _declined("the message", reply, is_about_message=True)
+        return replace(declined, reached=True) if isinstance(declined, NotSent) else declined
     if reply.code >= 300:
         return Unknown(f"The mail server received the whole message, and its answer made no sense.{left_out}", body)
     if refusals:
@@ -90,13 +96,20 @@ def _finish(smtp: Dialogue, refusals: Refusals) -> SendResult:
 
 def _declined(step: str, reply: Reply, *, is_about_message: bool) -> SendResult:
     """The server's own words stay in the body, because they may quote the message."""
-    if reply.code < 500:
+    if _TOO_MANY.match(reply.text):
+        summary = f"The mail server takes fewer recipients at once ({reply.code}). Nothing was sent."
+        return NotSent(summary, reply.text, needs_person=True)
+    if _is_temporary(reply):
         return NotSent(f"The mail server turned {step} away for now ({reply.code}). Nothing was sent.", reply.text)
     if not is_about_message:
         return NotSent(f"The mail server refused {step} ({reply.code}).", reply.text, needs_person=True)
     if reply.code in _LOGIN_OR_ENCRYPTION_NEEDED:
         return NotSent(f"The mail server wants a login or encryption ({reply.code}).", reply.text, needs_person=True)
     return Answered("refused", f"The mail server refused {step} ({reply.code}).", reply.text)
+
+
+def _is_temporary(reply: Reply) -> bool:
+    return reply.code < 500 or bool(_DAILY_CAP.match(reply.text))
 
 
 def _transcript(refusals: Refusals) -> bytes:

@@ -1,6 +1,6 @@
 import hashlib
 import os
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from datetime import timedelta
 from pathlib import PurePosixPath
 from typing import Any
@@ -18,8 +18,10 @@ from recovery.connectors.base import (
     Tool,
     Traits,
 )
+from recovery.connectors.coercion import conform
 from recovery.connectors.files import fetching, lookup, writing
 from recovery.connectors.files.config import Config, Place, read_arguments
+from recovery.connectors.identity import Identity, Likeness, Scope
 from recovery.connectors.results import LookupResult, Probe, SendResult, Unreadable
 from recovery.connectors.wording import brief
 
@@ -80,16 +82,21 @@ class FilesConnector(Connector):
         return Tool(tool.description, properties, required=("path", "text"))
 
     def fill_in(self, action: str, arguments: Arguments, read: ReadArtifact) -> Arguments:
-        filled = {name: value for name, value in arguments.items() if value is not None}
+        filled = conform(arguments, self.tool(action), may_be_empty=["text"])
         if name := filled.pop("artifact", None):
             if filled.get("text") or not isinstance(name, str):
                 raise Invalid("must be the name of an artifact, and given in place of text", field="artifact")
             filled["text"] = read(name)
         return filled
 
-    def identify(self, action: str, arguments: Arguments) -> object:
+    def identify(self, action: str, arguments: Arguments) -> Identity:
         order = read_arguments(arguments)
-        return [order.path, hashlib.sha256(order.content).hexdigest() if order.overwrite else None]
+        content = hashlib.sha256(order.content).hexdigest() if order.overwrite else None
+        return Identity([order.path, content], Scope.RECURRING, is_safe_to_repeat=order.overwrite)
+
+    def compare(self, action: str, ours: Arguments, theirs: Arguments, their_record: Callable[[], bytes]) -> Likeness:
+        is_same = read_arguments(ours).content == read_arguments(theirs).content
+        return Likeness.SAME if is_same else Likeness.OTHER_CONTENT
 
     def check_source(self, path: str) -> None:
         parse(Place, {"path": path})

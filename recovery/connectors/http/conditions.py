@@ -4,15 +4,12 @@ Every field must hold. A value is a constant, a placeholder, or a list of those 
 """
 
 import re
-from collections.abc import Mapping
-from decimal import Decimal
 from typing import Annotated, Any
 
 from pydantic import AfterValidator
 
 from recovery.connectors.http.placeholders import PATH, PLACEHOLDER, Scope, pick, resolve
-
-_NUMERAL = re.compile(r"-?(0|[1-9][0-9]*)(\.[0-9]+)?")
+from recovery.connectors.identity import same
 
 
 def _path(path: str) -> str:
@@ -44,7 +41,7 @@ def unmet(conditions: Conditions, record: Any, scope: Scope) -> list[str]:
     return [
         path
         for path, choices in conditions.items()
-        if not any(_same(pick(record, path), _value(choice, scope)) for choice in choices)
+        if not any(same(pick(record, path), _value(choice, scope)) for choice in choices)
     ]
 
 
@@ -55,17 +52,3 @@ def _placeholder(choice: Any) -> str | None:
 
 def _value(choice: Any, scope: Scope) -> Any:
     return resolve(name, scope) if (name := _placeholder(choice)) else choice
-
-
-def _same(left: Any, right: Any) -> bool:
-    """JSON equality, except that a number equals its numeral: APIs take "120.00" and give back 120."""
-    if isinstance(left, bool) or isinstance(right, bool):
-        return left is right
-    if isinstance(left, list) and isinstance(right, list):
-        return len(left) == len(right) and all(map(_same, left, right))
-    if isinstance(left, Mapping) and isinstance(right, Mapping):
-        return left.keys() == right.keys() and all(_same(left[key], right[key]) for key in left)
-    for number, text in (left, right), (right, left):
-        if isinstance(number, int | Decimal) and isinstance(text, str):
-            return bool(_NUMERAL.fullmatch(text)) and number == Decimal(text)
-    return bool(left == right)

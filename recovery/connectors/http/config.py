@@ -11,10 +11,12 @@ from pydantic import AfterValidator, Field, PlainValidator
 from ledger import exact_json
 from ledger.errors import Invalid, inside
 from ledger.inputs import STORABLE, Input, Line, parse
+from recovery.connectors.base import Request
 from recovery.connectors.fields import Certificate, Settle, Timeout, Window, from_base64
 from recovery.connectors.http.conditions import Conditions, Path, placeholders_in
 from recovery.connectors.http.listing_config import Listing
-from recovery.connectors.http.placeholders import is_from_answer
+from recovery.connectors.http.marker import Marker
+from recovery.connectors.http.placeholders import Scope, is_an_id, is_from_answer
 from recovery.connectors.http.urls import UrlTemplate
 from recovery.connectors.reach import Reach
 
@@ -78,6 +80,15 @@ class Query(Input):
     def needs_answer(self) -> bool:
         return any(map(is_from_answer, self.placeholders))
 
+    @property
+    def pins_the_operation(self) -> bool:
+        """Its path or its match holds an id, so whatever it finds is the operation's. A query string may be ignored."""
+        return any(map(is_an_id, self.url.path_placeholders + placeholders_in(self.match)))
+
+    @property
+    def matches_arguments(self) -> bool:
+        return not all(map(is_an_id, placeholders_in(self.match)))
+
 
 class Verdicts(Input):
     """What a record of the operation means."""
@@ -127,6 +138,10 @@ class Config(Reach):
     account: Line | None = None
     incoming: bool = False
     reference_field: Path = "id"
+    success: Conditions = {}
+    failure: Conditions = {}
+    marker: Marker | None = None
+    repeats: Literal["safe"] | None = None
     idempotency: Idempotency | None = None
     lookup: Lookup | None = None
     receipts: Receipts | None = None
@@ -134,6 +149,25 @@ class Config(Reach):
     key_fields: list[Path] | None = Field(default=None, min_length=1, max_length=100)
     source_url: Url | None = None
     listing: Listing | None = None
+
+    def scope(self, request: Request) -> Scope:
+        """What a reply or a record is compared with: the arguments as they were sent, with any marker."""
+        arguments = exact_json.loads(request.content) if self.marker and request.content else request.arguments
+        return {"operation_id": request.operation_id, "arguments": arguments}
+
+    @property
+    def query_without_id(self) -> Query | None:
+        """The query that follows a lost answer, if neither it nor a marker names the operation."""
+        query = self.lookup.queries[-1] if self.lookup and not self.marker else None
+        return query if query and not any(map(is_an_id, query.placeholders)) else None
+
+    @property
+    def query_by_content(self) -> Query | None:
+        """That query, if it finds exact matches. What it finds otherwise are mere search hits."""
+        if (query := self.query_without_id) is None:
+            return None
+        names_one_record = not query.records and query.url.path_placeholders == query.url.placeholders
+        return query if query.matches_arguments or names_one_record else None
 
     @property
     def lookup_secret_headers(self) -> Headers:
@@ -174,12 +208,15 @@ def read_config(data: Mapping[str, Any]) -> Config:
         raise Invalid("must have the scheme, host and port of url, and hold {arguments.path} once", field="source_url")
     config.check_money()
     _check_headers(config)
+    _check_conditions({"success": config.success, "failure": config.failure})
+    if config.marker:
+        _check_marker(config, config.marker)
     if config.lookup:
         with inside("lookup"):
-            _check_lookup(config.lookup)
+            _check_lookup(config.lookup, has_marker=config.marker is not None)
     if config.receipts:
         with inside("receipts"):
-            _check_verdicts(config.receipts)
+            _check_conditions(config.receipts.verdicts)
     if config.listing:
         with inside("listing"):
             config.listing.check(config.url.origin, has_currency=config.currency is not None)
@@ -200,15 +237,23 @@ def _check_headers(config: Config) -> None:
             seen.add(name.lower())
 
 
-def _check_verdicts(settings: Verdicts) -> None:
-    for field, conditions in settings.verdicts.items():
+def _check_marker(config: Config, marker: Marker) -> None:
+    in_url = [name.removeprefix("arguments.") for name in config.url.placeholders]
+    judged = [config.resource_field, config.amount_field, config.currency_field, *(config.key_fields or ()), *in_url]
+    if any(f"{marker.field}.".startswith(f"{path}.") for path in judged if path):
+        why = "must be a field of free text, and not one that the url, a grant or key_fields relies on"
+        raise Invalid(why, field="marker.field")
+
+
+def _check_conditions(by_field: Mapping[str, Conditions]) -> None:
+    for field, conditions in by_field.items():
         if any(map(is_from_answer, placeholders_in(conditions))):
             raise Invalid("cannot use {answer.NAME}: only a lookup's url and match can", field=field)
 
 
-def _check_lookup(lookup: Lookup) -> None:
-    _check_query(lookup)
-    _check_verdicts(lookup)
+def _check_lookup(lookup: Lookup, *, has_marker: bool) -> None:
+    _check_query(lookup, has_marker)
+    _check_conditions(lookup.verdicts)
     if lookup.reversible_seconds and not lookup.reversed:
         raise Invalid("is required with reversible_seconds, to tell a reversal by", field="reversed")
     if lookup.fallback is None:
@@ -220,12 +265,12 @@ def _check_lookup(lookup: Lookup) -> None:
             raise Invalid("is for when there is no answer, so it cannot use {answer.NAME}")
         if lookup.fallback.url.origin != lookup.url.origin:
             raise Invalid("must have the same scheme, host and port as the lookup's url", field="url")
-        _check_query(lookup.fallback)
+        _check_query(lookup.fallback, has_marker)
 
 
-def _check_query(query: Query) -> None:
-    if not query.url.placeholders and not placeholders_in(query.match):
-        raise Invalid("needs a placeholder, here or in match: without one, it would confirm anything", field="url")
+def _check_query(query: Query, has_marker: bool) -> None:
+    if not (query.url.placeholders or placeholders_in(query.match) or has_marker):
+        raise Invalid("needs a placeholder, here or in match, unless the destination sends a marker", field="url")
 
 
 def _folded(headers: Headers) -> dict[str, str]:

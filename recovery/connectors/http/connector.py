@@ -1,5 +1,6 @@
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import suppress
 from dataclasses import replace
 from datetime import datetime
 from typing import Any
@@ -19,9 +20,12 @@ from recovery.connectors.base import (
     Traits,
     Webhook,
 )
-from recovery.connectors.http import fetching, listing, lookup, probing, sending, webhooks
+from recovery.connectors.coercion import unquoted
+from recovery.connectors.http import fetching, listing, lookup, probing, records, sending, webhooks
+from recovery.connectors.http.conditions import placeholders_in
 from recovery.connectors.http.config import read_config
-from recovery.connectors.http.placeholders import require
+from recovery.connectors.http.placeholders import replaced, require, resolve
+from recovery.connectors.identity import Identity, Likeness, Scope, canonical
 from recovery.connectors.results import CannotTell, Effect, Found, LookupResult, NotSent, Probe, SendResult, Unreadable
 from recovery.connectors.wording import brief, labelled, listed
 
@@ -37,12 +41,15 @@ class HttpConnector(Connector):
         self._config = settings = read_config(config)
         self._host = brief(settings.url.origin.host)
         self.secrets = settings.secrets
+        self.identity_settings = [settings.key_fields, settings.amount_field, settings.currency_field]
         self.traits = Traits(
             timeout=settings.timeout_seconds,
             account=settings.identity,
             key_window=settings.idempotency.window_seconds if settings.idempotency else None,
             can_look_up=settings.lookup is not None,
             settle=settings.lookup.settle_seconds if settings.lookup else None,
+            matches_by_content=settings.query_by_content is not None,
+            lookup_flaw=lookup.FLAW if settings.query_without_id and not settings.query_by_content else "",
             reversible_for=settings.lookup.reversible_seconds if settings.lookup else None,
             has_webhooks=settings.receipts is not None,
             can_list=settings.listing is not None,
@@ -53,7 +60,7 @@ class HttpConnector(Connector):
         resources, money = self._check(operation_id, arguments)
         about = f" for {listed(resources)}" if resources else ""
         return Prepared(
-            content=exact_json.dumps(dict(arguments)).encode(),
+            content=exact_json.dumps(self._marked(operation_id, arguments)).encode(),
             resources=resources,
             summary=f"Send a request to {self._host}{about}",
             money=money,
@@ -73,13 +80,16 @@ class HttpConnector(Connector):
             return CannotTell("This destination has no lookup.")
         return lookup.look_up(self._config, self._config.lookup, request, answer)
 
+    def match_key(self, request: Request) -> str:
+        return lookup.match_key(self._config, request)
+
     def read_webhook(self, headers: Mapping[str, str], body: bytes) -> Webhook | None:
         assert self._config.receipts
         return webhooks.read(self._config.receipts, headers, body)
 
     def judge_webhook(self, webhook: Webhook, request: Request) -> Found | None:
         assert self._config.receipts
-        return webhooks.judge(self._config.receipts, webhook, request)
+        return webhooks.judge(self._config.receipts, webhook, self._config.scope(request))
 
     def describe(self, *, operation_id: str, action: str, arguments: Arguments) -> Description:
         return Description(
@@ -117,19 +127,21 @@ class HttpConnector(Connector):
         return Tool(description, properties, required=tuple(properties))
 
     def fill_in(self, action: str, arguments: Arguments, read: ReadArtifact) -> Arguments:
-        return {name: _filled(value, read) for name, value in arguments.items()}
+        # Other fields are free-form, so text there that looks like JSON may be meant as text.
+        nested = {name for name, schema in self.plain_tool(action).properties.items() if schema["type"] == "object"}
+        return {name: _filled(unquoted(value) if name in nested else value, read) for name, value in arguments.items()}
 
-    def identify(self, action: str, arguments: Arguments) -> object:
-        config = self._config
-        if config.key_fields:
-            values = [require(arguments, path) for path in config.key_fields]
-            return [
-                value.strip() if isinstance(value, str) else exact_json.dumps(value, sort_keys=True) for value in values
-            ]
-        money_fields = config.amount_field, config.currency_field
-        money = config.money(arguments)  # "120", "120.00" and 120.0 are one amount
-        rest = {name: arguments[name] for name in arguments if name not in money_fields}
-        return [rest, money and [str(money.amount.normalize()), money.currency]]
+    def identify(self, action: str, arguments: Arguments) -> Identity:
+        key_fields, is_safe = self._config.key_fields, self._config.repeats == "safe"
+        if not key_fields:
+            return Identity(canonical(self._with_plain_money(arguments)), Scope.ARGUMENTS, is_safe)
+        values = canonical([require(self._with_plain_money(arguments), path) for path in key_fields])
+        for path in (path for path, value in zip(key_fields, values, strict=True) if value in ("", None)):
+            raise Invalid("identifies the request, so it must not be empty", field=path)
+        return Identity(values, Scope.OWNER, is_safe)
+
+    def compare(self, action: str, ours: Arguments, theirs: Arguments, their_record: Callable[[], bytes]) -> Likeness:
+        return super().compare(action, self._with_plain_money(ours), self._with_plain_money(theirs), their_record)
 
     def list_effects(self, since: datetime, until: datetime, deadline: float) -> Iterator[Effect]:
         assert self._config.listing
@@ -143,13 +155,28 @@ class HttpConnector(Connector):
 
     def _check(self, operation_id: str, arguments: Arguments) -> tuple[tuple[str, ...], Money | None]:
         """Raises `Invalid` unless the arguments have all that the settings ask of them."""
-        scope = {"operation_id": operation_id, "arguments": arguments}
-        self._config.url.render(scope)
-        if self._config.lookup:
-            lookup.check_arguments(self._config.lookup, scope)
-        if self._config.receipts:
-            lookup.check_verdicts(self._config.receipts, scope)
-        return self._config.resources(arguments), self._config.money(arguments)
+        config = self._config
+        scope = {"operation_id": operation_id, "arguments": self._marked(operation_id, arguments)}
+        config.url.render(scope)
+        for name in placeholders_in(config.success) + placeholders_in(config.failure):
+            resolve(name, scope)
+        if config.lookup:
+            lookup.check_arguments(config.lookup, scope)
+        if config.receipts:
+            records.check_verdicts(config.receipts, scope)
+        return config.resources(arguments), config.money(arguments)
+
+    def _marked(self, operation_id: str, arguments: Arguments) -> dict[str, Any]:
+        return self._config.marker.put(arguments, operation_id) if self._config.marker else dict(arguments)
+
+    def _with_plain_money(self, arguments: Arguments) -> Arguments:
+        """With one spelling of the sum: "120.00" in "usd" is 120 in "USD"."""
+        config, plain = self._config, arguments
+        with suppress(Invalid):
+            if money := config.money(arguments):
+                for path, value in (config.amount_field, money.amount), (config.currency_field, money.currency):
+                    plain = replaced(plain, path.split("."), value) if path else plain
+        return plain
 
 
 def _filled(value: Any, read: ReadArtifact) -> Any:

@@ -1,29 +1,45 @@
-"""Asks the API whether it holds an operation. A wrong "absent" sends twice, so every doubt is "cannot tell"."""
+"""Asks the API whether it holds an operation.
+
+A wrong "absent" sends twice, and a wrong "found" reports what never happened, so every doubt is "cannot tell". Only
+a record that names the operation is found here. One that merely matches its content is handed on as a look-alike.
+"""
 
 import re
-from collections.abc import Mapping
+import uuid
 from contextlib import suppress
-from functools import partial
+from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 from ledger import exact_json
 from ledger.errors import Invalid
 from recovery.connectors.base import Request
+from recovery.connectors.http import records
 from recovery.connectors.http.conditions import placeholders_in, unmet
-from recovery.connectors.http.config import Config, Lookup, Query, Verdicts
+from recovery.connectors.http.config import Config, Lookup, Query
 from recovery.connectors.http.exchange import Exchange, NoReply, Reply
-from recovery.connectors.http.placeholders import MISSING, Scope, is_from_answer, pick, resolve
-from recovery.connectors.http.urls import encode
-from recovery.connectors.results import Absent, CannotTell, Found, LookupResult, best_of
+from recovery.connectors.http.placeholders import MISSING, PLACEHOLDER, Scope, is_an_id, is_from_answer, pick, resolve
+from recovery.connectors.http.records import Record
+from recovery.connectors.http.urls import UrlTemplate, encode
+from recovery.connectors.identity import canonical
+from recovery.connectors.results import Absent, CannotTell, Found, Lookalikes, LookupResult, best_of
 from recovery.connectors.wording import listed
 
+_HOW_TO_MEND = "Give the lookup a match, or have the destination send a marker."
+FLAW = f"Its lookup is only a search, so after a lost answer a hit proves nothing. {_HOW_TO_MEND}"
 _NEXT_LINK = re.compile(r'rel\s*=\s*"?[^";,]*\bnext\b', re.IGNORECASE)
 _NEXT_FIELD = re.compile(r"has_?more|(@odata\.)?next_?(page|cursor|link|url|token|page_?token)?", re.IGNORECASE)
+_NOT_THIS_ONE = CannotTell("The destination answered with a record that is not this one.")
+_SEARCH_HIT = CannotTell(f"The search finds something, but nothing shows that it is this one. {_HOW_TO_MEND}")
+
+
+class _Unanswered(Exception):
+    """The message is a sentence for the founder."""
 
 
 def check_arguments(lookup: Lookup, scope: Scope) -> None:
     """Raises `Invalid` if the lookup could never be made for these arguments."""
-    check_verdicts(lookup, scope)
+    records.check_verdicts(lookup, scope)
     for query in lookup.queries:
         for name in query.url.placeholders:
             if not is_from_answer(name):
@@ -33,15 +49,17 @@ def check_arguments(lookup: Lookup, scope: Scope) -> None:
                 resolve(name, scope)
 
 
-def check_verdicts(settings: Verdicts, scope: Scope) -> None:
-    """Raises `Invalid` if a record could never be compared with these arguments."""
-    for conditions in settings.verdicts.values():
-        for name in placeholders_in(conditions):
-            resolve(name, scope)
+def match_key(config: Config, request: Request) -> str:
+    """Equal for two operations that would take the same records for their own."""
+    assert config.lookup
+    query, scope = config.lookup.queries[-1], config.scope(request)
+    values = [pick(scope, name) for name in query.url.path_placeholders + placeholders_in(query.match)]
+    known = canonical([None if value is MISSING else value for value in values])
+    return exact_json.digest([str(query.url), query.records, query.match, config.reference_field, known])
 
 
 def look_up(config: Config, lookup: Lookup, request: Request, answer: bytes | None) -> LookupResult:
-    scope = {"operation_id": request.operation_id, "arguments": request.arguments, "answer": read_json(answer or b"")}
+    scope = {**config.scope(request), "answer": records.read_json(answer or b"")}
     try:
         check_arguments(lookup, scope)
     except Invalid:
@@ -49,53 +67,13 @@ def look_up(config: Config, lookup: Lookup, request: Request, answer: bytes | No
     query = next((query for query in lookup.queries if _can_ask(query, scope)), None)
     if query is None:
         return CannotTell("The lookup needs an id from the destination's answer, and none was saved.")
-
-    headers = config.headers | config.lookup_secret_headers | {"Cache-Control": "no-cache"}
-    exchange = Exchange(query.url.origin, "GET", query.url.render(scope), headers)
     try:
-        reply = exchange.ask(deadline=request.deadline, ca_certificate=config.ca_certificate)
-    except NoReply as why:
-        return CannotTell(f"The destination could not be asked: {why}.", failed=True)
-
-    if reply.broken:
-        return CannotTell("The destination's reply to the lookup broke off.", failed=True)
-    if reply.status == 200:
-        return _read(lookup, query, reply, scope, config.reference_field)
-    # A search that finds nothing gives an empty list. Its 404 means that the search itself is not there.
-    if reply.status == 404 and not (query.records and query.url.has_fixed_path):
-        return _miss(lookup)
-    return CannotTell(f"The destination answered the lookup with {reply}.", failed=True)
-
-
-def _can_ask(query: Query, scope: Scope) -> bool:
-    with suppress(Invalid):
-        query.url.render(scope)
-        return all(resolve(name, scope) is not None for name in query.placeholders if is_from_answer(name))
-    return False
-
-
-def _read(lookup: Lookup, query: Query, reply: Reply, scope: Scope, reference_field: str) -> LookupResult:
-    document = MISSING if reply.too_large else read_json(reply.body)
-    if not (query.records or query.match or query.complete is not None or any(lookup.verdicts.values())):
-        if document == []:
-            return CannotTell("The destination answered with an empty list, and the lookup is not set up to read one.")
-        reference = reference_in(document, reference_field)
-        return Found("applied", "The destination has a record of it.", reply.body, reference=reference)
-
-    held = pick(document, query.records) if query.records else document
-    candidates = held if isinstance(held, list) else [held]
-    if not all(isinstance(candidate, dict) for candidate in candidates):
-        return CannotTell("The destination's reply to the lookup is not in the expected form.", failed=True)
-    if ours := [candidate for candidate in candidates if not unmet(query.match, candidate, scope)]:
-        return best_of([judge(lookup, record, scope, reference_field=reference_field) for record in ours])
-
-    if not isinstance(held, list):
-        return CannotTell("The destination answered with a record that is not this one.")
-    if held and (unseen := [path for path in query.match if all(pick(each, path) is MISSING for each in held)]):
-        return CannotTell(f"None of the destination's records has {listed(unseen)}, so they cannot be compared.")
-    if not _is_whole_list(query, reply, document, scope, is_empty=not held):
-        return CannotTell("It is not in the destination's list, but that list may be only one page of several.")
-    return _miss(lookup)
+        result = _Search(config, lookup, query, scope, request.deadline).result()
+    except _Unanswered as why:
+        return CannotTell(str(why), failed=True)
+    if isinstance(result, Absent) and config.marker and request.operation_id.encode() not in request.content:
+        return CannotTell("It was sent before the destination had a marker, so a miss proves nothing.")
+    return result
 
 
 def shows_more(reply: Reply, document: Any) -> bool:
@@ -105,39 +83,142 @@ def shows_more(reply: Reply, document: Any) -> bool:
     return has_field or bool(_NEXT_LINK.search(reply.headers.get("link", "")))
 
 
-def _is_whole_list(query: Query, reply: Reply, document: Any, scope: Scope, *, is_empty: bool) -> bool:
-    """Most APIs page without being asked, so a list with entries is whole only if `complete` says how to tell."""
-    if shows_more(reply, document):
-        return False
-    return is_empty if query.complete is None else not unmet(query.complete, document, scope)
+def _can_ask(query: Query, scope: Scope) -> bool:
+    with suppress(Invalid):
+        query.url.render(scope)
+        return all(resolve(name, scope) is not None for name in query.placeholders if is_from_answer(name))
+    return False
 
 
-def judge(verdicts: Verdicts, record: Mapping[str, Any], scope: Scope, *, reference_field: str | None) -> Found:
-    """Takes a record that is known to be the operation's."""
-    body = exact_json.dumps(record).encode()  # the rest of a list is other people's business
-    found = partial(Found, body=body, reference=reference_in(record, reference_field))
-    if verdicts.reversed and not unmet(verdicts.reversed, record, scope):
-        return found("reversed", "The destination's record shows that it failed or was undone.")
-    if verdicts.pending and not unmet(verdicts.pending, record, scope):
-        return found("pending", "The destination has a record of it, and is still working on it.")
-    if differing := unmet(verdicts.expect, record, scope):
-        return found("different", f"The destination has a record of it, which differs in {listed(differing)}.")
-    return found("applied", "The destination has a record of it.")
+@dataclass
+class _Search:
+    """One query, and the reading of its reply."""
+
+    config: Config
+    lookup: Lookup
+    query: Query
+    scope: Scope
+    deadline: float
+
+    def result(self) -> LookupResult:
+        # A search that finds nothing gives an empty list. Its 404 means that the search itself is not there.
+        if self._reply.status == 404 and not (self.query.records and not self.query.url.path_placeholders):
+            return Lookalikes((), self._miss(), is_whole=True) if self._is_by_content else self._miss()
+        if self._reply.status != 200:
+            raise _Unanswered(f"The destination answered the lookup with {self._reply}.")
+        held = self._held(self._document)
+        if isinstance(held, list) and all(isinstance(each, dict) for each in held):
+            if not held and self._is_bare:
+                return CannotTell("The destination answered with an empty list, and the lookup is not set to read one.")
+            return self._among(held)
+        if isinstance(held, dict) or (self._is_bare and not isinstance(held, list)):
+            return self._single(held)
+        raise _Unanswered("The destination's reply to the lookup is not in the expected form.")
+
+    def _single(self, held: Any) -> LookupResult:
+        record = held if isinstance(held, dict) else {}
+        if unmet(self.query.match, record, self.scope):
+            return _NOT_THIS_ONE
+        found = self._judge(record)
+        found = found if self.query.records else replace(found, body=self._reply.body)
+        if found.status == "applied" and records.reads_as_a_no(self.config, held, self.scope):
+            return CannotTell("The destination answered the lookup with an error or with nothing, and not a record.")
+        if self.query.pins_the_operation:
+            return found
+        if self._is_bare and not found.reference and (inner := [*filter(self._names_us, _listed_in(record))]):
+            return best_of([*map(self._judge, inner)])
+        if any(map(is_an_id, self.query.url.placeholders)):
+            return _SEARCH_HIT if self._finds_any_id() else found
+        if self._names_us(record):
+            return found
+        if not self._is_by_content:
+            return _NOT_THIS_ONE if self.config.marker else _SEARCH_HIT
+        return Lookalikes((found,), CannotTell("That record was there before it was sent."), is_whole=True)
+
+    def _among(self, held: list[Record]) -> LookupResult:
+        query, marker = self.query, self.config.marker
+        matching = [each for each in held if not unmet(query.match, each, self.scope)]
+        if ours := [each for each in matching if query.pins_the_operation or self._names_us(each)]:
+            return best_of([*map(self._judge, ours)])
+        if any(map(self._holds_our_id, held)):
+            return CannotTell("A record names this operation, and does not meet the lookup's match.")
+        if held and (unseen := [path for path in query.match if all(pick(each, path) is MISSING for each in held)]):
+            return CannotTell(f"None of the destination's records has {listed(unseen)}, so they cannot be compared.")
+
+        # Most APIs page without being asked, so a list with entries is whole only if `complete` says how to tell.
+        is_whole = not held if query.complete is None else not unmet(query.complete, self._document, self.scope)
+        is_whole = is_whole and not shows_more(self._reply, self._document)
+        paged = CannotTell("It is not in the destination's list, but that list may be only one page of several.")
+        miss = self._miss() if is_whole else paged
+        if self._is_by_content and (query.matches_arguments or not matching):
+            if matching and self.config.method != "POST":
+                miss = CannotTell("The records that match were there before, and this request may have changed one.")
+            return Lookalikes(tuple(map(self._judge, matching)), miss, is_whole=is_whole)
+        if not matching:
+            return miss
+        if marker and not any(map(marker.is_in, matching)):
+            return CannotTell(f"No record shows a marker in {listed([marker.field])}, so markers may not be kept.")
+        return miss if marker else _SEARCH_HIT
+
+    def _finds_any_id(self) -> bool:
+        """An id in the query string may be ignored, or only echoed. Asking for one that never was shows that."""
+        never = str(uuid.uuid4())
+        target = PLACEHOLDER.sub(lambda each: never if is_an_id(each[1]) else each[0], self.query.url.target)
+        reply = self._get(replace(self.query.url, target=target))
+        if reply.status >= 500 or reply.status in (408, 429):
+            raise _Unanswered(f"The destination answered the lookup with {reply}.")
+        held = self._held(records.read_json(reply.body))
+        is_nothing = held == [] or (held is MISSING and bool(self.query.records))
+        return reply.status == 200 and not (is_nothing or records.reads_as_a_no(self.config, held, self.scope))
+
+    def _names_us(self, record: Record) -> bool:
+        field = self.config.reference_field
+        answered = records.reference_in(self.scope["answer"], field)
+        return self._holds_our_id(record) or bool(answered and answered == records.reference_in(record, field))
+
+    def _holds_our_id(self, record: Record) -> bool:
+        return self.scope["operation_id"] in exact_json.dumps(record)
+
+    def _judge(self, record: Record) -> Found:
+        return records.judge(self.lookup, record, self.scope, reference_field=self.config.reference_field)
+
+    def _miss(self) -> Absent | CannotTell:
+        if self.lookup.settle_seconds is None:
+            return CannotTell("The destination shows no record of it, which proves nothing: its lookup may lag behind.")
+        return Absent("The destination has no record of it.")
+
+    def _held(self, document: Any) -> Any:
+        return pick(document, self.query.records) if self.query.records else document
+
+    @property
+    def _is_bare(self) -> bool:
+        """Only its address is set, so its reply need not even be JSON."""
+        query = self.query
+        return not (query.records or query.match or query.complete is not None or any(self.lookup.verdicts.values()))
+
+    @property
+    def _is_by_content(self) -> bool:
+        return self.query is self.config.query_by_content
+
+    @cached_property
+    def _reply(self) -> Reply:
+        return self._get(self.query.url)
+
+    @cached_property
+    def _document(self) -> Any:
+        return MISSING if self._reply.too_large else records.read_json(self._reply.body)
+
+    def _get(self, url: UrlTemplate) -> Reply:
+        headers = self.config.headers | self.config.lookup_secret_headers | {"Cache-Control": "no-cache"}
+        exchange = Exchange(url.origin, "GET", url.render(self.scope), headers)
+        try:
+            reply = exchange.ask(deadline=self.deadline, ca_certificate=self.config.ca_certificate)
+        except NoReply as why:
+            raise _Unanswered(f"The destination could not be asked: {why}.") from None
+        if reply.broken:
+            raise _Unanswered("The destination's reply to the lookup broke off.")
+        return reply
 
 
-def reference_in(record: Any, field: str | None) -> str:
-    value = pick(record, field) if field else None
-    return str(value) if isinstance(value, str | int) and not isinstance(value, bool) else ""
-
-
-def _miss(lookup: Lookup) -> LookupResult:
-    if lookup.settle_seconds is None:
-        return CannotTell("The destination shows no record of it, which proves nothing: its lookup may lag behind.")
-    return Absent("The destination has no record of it.")
-
-
-def read_json(body: bytes) -> Any:
-    try:
-        return exact_json.loads(body)
-    except Invalid:
-        return MISSING
+def _listed_in(envelope: Record) -> list[Record]:
+    return [each for value in envelope.values() if isinstance(value, list) for each in value if isinstance(each, dict)]

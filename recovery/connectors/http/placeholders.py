@@ -26,6 +26,16 @@ def pick(document: Any, path: str) -> Any:
     return document
 
 
+def replaced(document: Any, steps: list[str], value: Any) -> Any:
+    """A copy with another value at a path that exists."""
+    if not steps:
+        return value
+    copy = list(document) if isinstance(document, list) else dict(document)
+    step: Any = int(steps[0]) if isinstance(document, list) else steps[0]
+    copy[step] = replaced(copy[step], steps[1:], value)
+    return copy
+
+
 def require(document: Any, path: str) -> Any:
     value = pick(document, path)
     if value is MISSING:
@@ -47,3 +57,8 @@ def field_of(name: str) -> str:
 
 def is_from_answer(name: str) -> bool:
     return name.startswith("answer.")
+
+
+def is_an_id(name: str) -> bool:
+    """The operation's own, or one from its answer. An argument may be the same for any number of operations."""
+    return not name.startswith("arguments.")

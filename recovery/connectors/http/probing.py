@@ -16,8 +16,10 @@ def probe(config: Config, deadline: float) -> Probe:
             wire.connect(tls=origin.scheme == "https")
         except OSError as error:
             return Probe(False, f"The server could not be reached: {wire.explain(error)}.")
+    if config.query_without_id and not config.query_by_content:
+        return Probe(False, f"The server can be reached. {lookup.FLAW}")
     untested = "The server can be reached. Its path and credentials cannot be tested without sending something."
-    if config.lookup is None or set(config.lookup.placeholders) != {"operation_id"}:
+    if config.lookup is None or not set(config.lookup.placeholders) <= {"operation_id"}:
         return Probe(True, untested)
     never = Request(operation_id=str(uuid.uuid4()), action="send", arguments={}, content=b"", deadline=deadline)
     match lookup.look_up(config, config.lookup, never, None):

@@ -58,8 +58,8 @@ class UrlTemplate:
         return PLACEHOLDER.findall(self.target)
 
     @property
-    def has_fixed_path(self) -> bool:
-        return not PLACEHOLDER.search(self.target.partition("?")[0])
+    def path_placeholders(self) -> list[str]:
+        return PLACEHOLDER.findall(self.target.partition("?")[0])
 
     @property
     def tokens(self) -> list[str]:

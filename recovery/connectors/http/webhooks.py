@@ -5,11 +5,11 @@ from collections.abc import Mapping
 import standardwebhooks
 
 from ledger import exact_json
-from recovery.connectors.base import Request, Unsigned, Webhook
-from recovery.connectors.http import lookup
+from recovery.connectors.base import Unsigned, Webhook
+from recovery.connectors.http import records
 from recovery.connectors.http.conditions import unmet
 from recovery.connectors.http.config import Receipts
-from recovery.connectors.http.placeholders import pick
+from recovery.connectors.http.placeholders import Scope, pick
 from recovery.connectors.results import Found
 
 
@@ -23,12 +23,11 @@ def read(receipts: Receipts, headers: Mapping[str, str], body: bytes) -> Webhook
     return Webhook(headers["webhook-id"], operation_id, record) if isinstance(operation_id, str) else None
 
 
-def judge(receipts: Receipts, webhook: Webhook, request: Request) -> Found | None:
+def judge(receipts: Receipts, webhook: Webhook, scope: Scope) -> Found | None:
     """A sender has many kinds of event, so one that meets none of the conditions says nothing."""
-    scope = {"operation_id": request.operation_id, "arguments": request.arguments}
     if all(
         not each or unmet(each, webhook.record, scope)
         for each in (receipts.applied, receipts.pending, receipts.reversed)
     ):
         return None
-    return lookup.judge(receipts, webhook.record, scope, reference_field=receipts.reference_field)
+    return records.judge(receipts, webhook.record, scope, reference_field=receipts.reference_field)

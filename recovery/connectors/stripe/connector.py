@@ -1,4 +1,4 @@
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from datetime import datetime, timedelta
 from typing import Any
 
@@ -16,6 +16,8 @@ from recovery.connectors.base import (
     Traits,
     Webhook,
 )
+from recovery.connectors.coercion import conform
+from recovery.connectors.identity import Identity, Likeness, Scope
 from recovery.connectors.results import Effect, Found, LookupResult, Probe, SendResult
 from recovery.connectors.stripe import records
 from recovery.connectors.stripe.config import GUEST, ORDERS, Charge, Refund, read_config, read_order
@@ -81,7 +83,7 @@ class StripeConnector(Connector):
         return reading.list_effects(self._config, since, until, deadline)
 
     def alias(self, record: bytes) -> str:
-        return records.charge_of(record)
+        return records.id_in(record, "latest_charge")  # Stripe's balance knows a payment only by its charge
 
     def probe(self, deadline: float) -> Probe:
         from recovery.connectors.stripe import reading
@@ -118,9 +120,23 @@ class StripeConnector(Connector):
         return Tool(_ABOUT[action], properties, tuple(name for name, field in fields.items() if field.is_required()))
 
     def fill_in(self, action: str, arguments: Arguments, read: ReadArtifact) -> Arguments:
-        return {name: value for name, value in arguments.items() if value is not None}
+        return conform(arguments, self.tool(action))
 
-    def identify(self, action: str, arguments: Arguments) -> object:
-        """The same sum again is the same action, however it is described and whichever card it goes to."""
+    def identify(self, action: str, arguments: Arguments) -> Identity:
+        """The same sum again may be the same action, however it is described and whichever card it goes to.
+
+        A refund's payment is left to `compare`, because it has two ids.
+        """
         order = read_order(action, arguments)
-        return [order.siblings, order.minor_units, order.money.currency]
+        scope = Scope.UNIQUE if isinstance(order, Refund) else Scope.RECURRING
+        return Identity([order.customer, order.minor_units, order.money.currency], scope)
+
+    def compare(self, action: str, ours: Arguments, theirs: Arguments, their_record: Callable[[], bytes]) -> Likeness:
+        one, other = read_order(action, ours), read_order(action, theirs)
+        if isinstance(one, Refund) and isinstance(other, Refund):
+            is_named_alike = one.payment_kind == other.payment_kind
+            payment = other.payment if is_named_alike else records.id_in(their_record(), one.payment_kind)
+            if payment != one.payment:
+                return Likeness.UNRELATED if payment else Likeness.UNCERTAIN
+        wording = [order.model_dump(exclude={"payment", "amount", "currency"}) for order in (one, other)]
+        return Likeness.SAME if wording[0] == wording[1] else Likeness.OTHER_CONTENT

@@ -66,12 +66,12 @@ def effect(record: Record) -> Effect:
     )
 
 
-def charge_of(body: bytes) -> str:
-    """Stripe's balance knows a payment only by its charge, ch_… or py_…."""
+def id_in(body: bytes, field: str) -> str:
+    """The id of an object that a stored record refers to. A refund names both its charge and its payment intent."""
     with suppress(ValueError):
         record = json.loads(body)
-        if isinstance(record, dict) and isinstance(charge := record.get("latest_charge"), str):
-            return charge
+        if isinstance(record, dict) and isinstance(named := record.get(field), str):
+            return named
     return ""
 
 

@@ -9,7 +9,7 @@ from typing import Any
 from ledger import exact_json
 from recovery.connectors.base import LastCheck, Request
 from recovery.connectors.http.exchange import Reply
-from recovery.connectors.http.sending import retry_after
+from recovery.connectors.http.replies import retry_after
 from recovery.connectors.results import Answered, NotSent, SendResult, Unknown
 from recovery.connectors.stripe import records
 from recovery.connectors.stripe.api import Api, Unread, read
@@ -23,7 +23,7 @@ def send(config: Config, order: Order, request: Request, last_check: LastCheck) 
     if isinstance(order, Refund) and (objection := _check_payment(api, order)):
         return objection
     outcome = api.create(order.kind, exact_json.loads(request.content), key=request.operation_id, last_check=last_check)
-    return _judge(outcome, order, is_repeat=request.is_repeat) if isinstance(outcome, Reply) else outcome
+    return _judge(outcome, order, is_replay=request.is_replay) if isinstance(outcome, Reply) else outcome
 
 
 def _check_payment(api: Api, refund: Refund) -> SendResult | None:
@@ -42,7 +42,7 @@ def _check_payment(api: Api, refund: Refund) -> SendResult | None:
     return Answered("refused", f"Nothing was sent: {refund.payment} is {held[0]}'s and in {held[1]}, not {asked}.")
 
 
-def _judge(reply: Reply, order: Order, *, is_repeat: bool) -> SendResult:
+def _judge(reply: Reply, order: Order, *, is_replay: bool) -> SendResult:
     document = read(reply)
     if reply.status == 200 and document.get("object") == order.kind:
         return _accepted(reply, document, order)
@@ -58,16 +58,20 @@ def _judge(reply: Reply, order: Order, *, is_repeat: bool) -> SendResult:
 
     match reply.status:
         case status if status in _BAD_KEY:
-            return NotSent(said("did not accept the key, or does not let it do this"), reply.body, needs_person=True)
+            summary = said("did not accept the key, or does not let it do this")
+            return NotSent(summary, reply.body, needs_person=True, reached=True)
         case 429:
-            return NotSent(said("turned the request away for now"), reply.body, retry_after=retry_after(reply.headers))
-        case 409 if is_repeat:
-            return NotSent(said("is still busy with an earlier attempt"), reply.body)
+            summary = said("turned the request away for now")
+            return NotSent(summary, reply.body, retry_after=retry_after(reply.headers), reached=True)
+        case 409 if is_replay:
+            return NotSent(said("is still busy with an earlier attempt"), reply.body, reached=True)
         case 409:
             return Unknown(said("is already working on a request with this key"), reply.body)
         case 400 if error.get("type") == "idempotency_error":
             return Unknown(said("has had another request with this key"), reply.body, cached=True)
-        case 400 | 402 | 404:
+        case 400 if error.get("code") == "rate_limit":
+            return NotSent(said("turned the request away for now"), reply.body, reached=True)
+        case 400 | 402 | 404 if error.get("type") != "api_error":
             return Answered("refused", said(f"refused the {records.NOUNS[order.kind]}"), reply.body)
         case _:
             cached = reply.status == 500 or reply.headers.get("idempotent-replayed") == "true"

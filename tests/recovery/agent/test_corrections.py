@@ -174,13 +174,13 @@ def test_a_report_from_before_a_correction_goes_out_only_once_it_is_written_agai
     assert (ending(task), received(shop)) == ("completed", [{"to": ANA, "report": "Acme"}])
 
 
-def test_an_older_wording_does_not_follow_a_newer_one_unasked(desk, shop, model):
+def test_a_newer_wording_waits_for_the_older_one_and_does_not_follow_it_unasked(desk, shop, model):
     shop.plan(refusal(429, headers={"Retry-After": "600"}))
     model.plan(calls(send(text="Hello")), calls(send(text="Hi")))
     task = desk.start(model_task())
     desk.wait(minutes=15)
-    assert received(shop) == [{"to": ANA, "text": "Hi"}]
-    assert question(task).changes[0].startswith("A similar action has gone through")
+    assert received(shop) == [{"to": ANA, "text": "Hello"}]
+    assert question(task, 1).changes[0].startswith("A similar action has gone through")
 
 
 def test_a_correction_that_cannot_fit_fails_the_task_in_plain_words(desk, model):

@@ -12,8 +12,9 @@ from ledger import exact_json
 from ledger.errors import Invalid
 from recovery.connectors.base import Connector, Halted, LastCheck, Request
 from recovery.connectors.registry import KINDS
-from recovery.connectors.results import LookupResult, SendResult
+from recovery.connectors.results import Lookalikes, LookupResult, SendResult
 from recovery.connectors.wording import is_one_line
+from recovery.reconcile import lookalikes
 
 PATIENT = 30.0
 BRIEF = 0.3
@@ -47,15 +48,18 @@ class Operation:
         self.arguments = exact_json.loads(exact_json.dumps(arguments))
         self.action = action or connector.actions[0]
         self.prepared = connector.prepare(operation_id=self.id, action=self.action, arguments=self.arguments)
+        self.claimant = lookalikes.Claimant(baseline={}, requests=2)  # nothing matched before it was sent
         self._check(self.prepared.summary)
 
-    def send(self, last_check: LastCheck = go_on, *, within: float = PATIENT, is_repeat: bool = False) -> SendResult:
-        result = self.connector.send(replace(self._request(within), is_repeat=is_repeat), last_check)
+    def send(self, last_check: LastCheck = go_on, *, within: float = PATIENT, is_replay: bool = False) -> SendResult:
+        result = self.connector.send(replace(self._request(within), is_replay=is_replay), last_check)
         self._check(result.summary)
         return result
 
     def look_up(self, answer: bytes | None = None, *, within: float = PATIENT) -> LookupResult:
         result = self.connector.look_up(self._request(within), answer)
+        if isinstance(result, Lookalikes):
+            result = lookalikes.conclude(result, self.claimant)
         self._check(result.summary)
         return result
 

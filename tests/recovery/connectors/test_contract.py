@@ -110,7 +110,7 @@ def test_a_model_is_told_of_no_secret_and_the_same_call_is_the_same_action(
     assert set(tool.required) <= set(tool.properties) & set(operation.arguments)
     filled = connector.fill_in(action, dict(reversed(operation.arguments.items())), pytest.fail)
     identities = [connector.identify(action, arguments) for arguments in (filled, operation.arguments)]
-    assert exact_json.digest(identities[0]) == exact_json.digest(identities[1])
+    assert exact_json.digest(identities[0].value) == exact_json.digest(identities[1].value)
 
 
 def test_a_probe_tells_working_settings_from_broken_ones_and_has_no_effect(kind: str, harness: Harness) -> None:

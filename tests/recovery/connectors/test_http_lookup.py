@@ -132,7 +132,7 @@ def test_only_our_records_are_kept_and_two_of_them_are_pointed_out(api: HttpServ
 def test_values_are_compared_exactly_but_a_number_equals_its_numeral(
     api: HttpServer, sent: Any, held: Any, same: bool
 ) -> None:
-    api.answer = reply(200, {"v": held})
+    api.answer = reply(200, {"id": 1, "v": held})
     lookup = {"url": api.url + "/{operation_id}", "expect": {"v": "{arguments.v}"}}
     found = Operation(connect("http", {"url": api.url, "lookup": lookup}), {"v": sent}).look_up()
     assert verdict(found) == ("Found applied" if same else "Found different")

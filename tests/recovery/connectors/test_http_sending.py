@@ -46,9 +46,10 @@ def test_a_value_in_the_url_is_encoded_whole(api: HttpServer) -> None:
     ("statuses", "expected"),
     [
         ([200, 201, 202], "Answered applied"),
-        ([301, 303, 307, 308, 500, 502, 503, 504, 799], "Unknown"),
+        ([207, 301, 303, 307, 308, 500, 502, 503, 504, 799], "Unknown"),
+        ([408, 418, 419, 420, 424, 440, 444, 460, 499], "Unknown"),
         ([401, 407], "NotSent needs_person"),
-        ([408, 421, 425, 429], "NotSent"),
+        ([421, 425, 429], "NotSent"),
         ([400, 403, 404, 409, 413, 422], "Answered refused"),
     ],
 )
@@ -68,7 +69,7 @@ def test_202_is_pending_where_a_lookup_can_settle_it(api: HttpServer) -> None:
 def test_409_under_a_key_clears_only_a_repeat(api: HttpServer) -> None:
     api.answer = reply(409)
     assert verdict(post(api, **KEYED).send()) == "Unknown"
-    assert verdict(post(api, **KEYED).send(is_repeat=True)) == "NotSent"
+    assert verdict(post(api, **KEYED).send(is_replay=True)) == "NotSent"
 
 
 @pytest.mark.parametrize(

@@ -1,3 +1,4 @@
+import json
 import time
 from datetime import UTC, datetime, timedelta
 from decimal import Decimal
@@ -89,7 +90,7 @@ def test_a_replay_has_the_same_key_and_bytes_and_the_client_never_retries_by_its
     operation = order(stripe, refund(stripe.payment()))
     stripe.plan(lost_answer())
     assert (verdict(operation.send()), len(stripe.posts)) == ("Unknown", 1)
-    answer = operation.send(is_repeat=True)
+    answer = operation.send(is_replay=True)
     (made,) = stripe.all("refund")
     assert (verdict(answer), answer.reference) == ("Answered applied", made["id"])
     (key, body), again = stripe.posts
@@ -98,7 +99,7 @@ def test_a_replay_has_the_same_key_and_bytes_and_the_client_never_retries_by_its
 
 
 @pytest.mark.parametrize(
-    ("status", "is_repeat", "expected"),
+    ("status", "is_replay", "expected"),
     [
         (401, False, "NotSent needs_person"),
         (403, False, "NotSent needs_person"),
@@ -111,9 +112,9 @@ def test_a_replay_has_the_same_key_and_bytes_and_the_client_never_retries_by_its
         (404, False, "Answered refused"),
     ],
 )
-def test_what_each_error_proves(stripe, status, is_repeat, expected):
+def test_what_each_error_proves(stripe, status, is_replay, expected):
     stripe.plan(refusal(status, headers={"Stripe-Should-Retry": "true"}))
-    assert (verdict(order(stripe, charge()).send(is_repeat=is_repeat)), len(stripe.posts)) == (expected, 1)
+    assert (verdict(order(stripe, charge()).send(is_replay=is_replay)), len(stripe.posts)) == (expected, 1)
 
 
 @pytest.mark.parametrize(
@@ -226,8 +227,19 @@ def test_a_listing_holds_the_periods_refunds_and_payments_or_fails_whole(stripe)
         listed()
 
 
-def test_a_reworded_refund_is_the_same_action_and_another_sum_is_not(stripe):
-    identify = connect("stripe", stripe.config()).identify
-    first = identify("refund", refund("pi_1", "25", description="Sorry"))
-    assert first == identify("refund", refund("pi_1", "25.00", "usd", description="Our apologies"))
-    assert first not in (identify("refund", refund("pi_1", "26")), identify("refund", refund("pi_2", "25")))
+@pytest.mark.parametrize(
+    ("other", "record", "expected"),
+    [
+        (refund("pi_1", "25.00", "usd"), {}, "SAME"),
+        (refund("pi_1", "25", description="Our apologies"), {}, "OTHER_CONTENT"),
+        (refund("pi_2", "25"), {}, "UNRELATED"),
+        (refund("ch_1", "25"), {"charge": "ch_1", "payment_intent": "pi_1"}, "SAME"),
+        (refund("ch_2", "25"), {"charge": "ch_2", "payment_intent": "pi_2"}, "UNRELATED"),
+        (refund("ch_1", "25"), {}, "UNCERTAIN"),
+    ],
+)
+def test_a_payment_is_one_under_both_its_ids_and_another_sum_is_another_refund(stripe, other, record, expected):
+    connector, ours = connect("stripe", stripe.config()), refund("pi_1", "25")
+    identities = [connector.identify("refund", each) for each in (ours, other, refund("pi_1", "26"))]
+    assert identities[0] == identities[1] != identities[2]
+    assert connector.compare("refund", ours, other, lambda: json.dumps(record).encode()).name == expected

@@ -64,6 +64,7 @@ API = {
     "owner": """
         POST:destinations PUT:destinations/* POST:models PUT:models/* POST:grants POST:grants/*/revoke PUT:sending
         POST:tasks/*/resume POST:tasks/*/corrections POST:operations/*/reopen POST:questions/*/decision POST:prices
+        POST:operations/*/dispute
     """,
 }
 

@@ -19,7 +19,7 @@ def test_the_same_call_again_gets_the_first_result(desk, shop, model):
     task = desk.start(model_task())
     assert (shop.counts, task.steps.count()) == ((1, 1), 1)
     assert all("r-1" in result for result in model.results())
-    assert ["not made again" in result for result in model.results()] == [False, True, True]
+    assert ["Already done, not done again" in result for result in model.results()] == [False, True, True]
 
 
 def test_an_amount_written_another_way_is_not_paid_again(desk, shop, model):
@@ -27,7 +27,7 @@ def test_an_amount_written_another_way_is_not_paid_again(desk, shop, model):
     model.plan(calls(send(amount="120.00", currency="USD")), calls(send(amount=120, currency="usd")))
     desk.start(model_task(grant=terms(max_amount={"USD": "1000"})))
     assert shop.counts == (1, 1)
-    assert "the same action as step 1" in model.results()[1]
+    assert "Already done, not done again" in model.results()[1]
 
 
 def test_the_destination_says_which_fields_identify_an_action(desk, shop, model):

@@ -40,7 +40,7 @@ def test_each_call_is_recorded_with_its_model_settings_and_usage(desk, model, st
 @pytest.mark.parametrize("call_id", [None, "", "call_0", 7, "x" * 100])
 def test_missing_and_repeated_call_ids_are_never_taken_for_keys(desk, shop, model, call_id):
     first, second, third = (send(n=n) | {"id": call_id} for n in range(3))
-    model.plan(calls(first, second), calls(third), calls(first))
+    model.plan(calls(first, second), calls(third), calls(third))
     assert ending(desk.start(model_task())) == "completed"
     assert [each["n"] for each in received(shop)] == [0, 1, 2]
 

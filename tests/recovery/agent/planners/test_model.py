@@ -83,7 +83,7 @@ def test_a_destination_that_claims_success_falsely_is_caught_and_the_model_is_to
     task = desk.start(report_task())
     desk.wait(seconds=30)
     assert standing(task) == "waiting recorded contradicted decision"
-    assert "its records disagree" in model.results()[-1]
+    assert "its records or the owner disagree" in model.results()[-1]
     desk.decide(task, "refute")
     desk.wait(seconds=5)
     assert (standing(task), shop.counts) == ("completed confirmed applied", (2, 1))
@@ -130,7 +130,7 @@ def test_a_denial_is_named_as_authority(desk, shop, model):
 
 def test_a_refusal_is_named_as_the_destination_and_a_repair_lets_the_same_action_be_made(desk, shop, model):
     shop.plan(refusal(403))
-    model.plan(calls(write()), calls(send_report()), calls(send_report()))
+    model.plan(calls(write()), calls(send_report()))
     task = desk.start(report_task())
     assert (ending(task), shop.counts) == ("failed destination", (1, 0))
     assert "refused" in model.results()[-1]

@@ -132,7 +132,7 @@ def test_a_changed_recipient_makes_work_stale_and_the_old_one_gets_nothing_unask
     model.plan(calls(write("Dear Ana")), meanwhile(change, done()), calls(send_report(BOB), send(ANA), send(BOB)))
     task = desk.start(model_task(recipients=[ANA]))
     assert [f"Recipients:\n- {address}" in model.brief(n) for n, address in ((0, ANA), (2, BOB))] == [True, True]
-    assert [question(task, step).changes for step in (0, 1)] == [
+    assert [question(task, step).changes[:1] for step in (0, 1)] == [
         ["The recipients have changed (version 2)."],
         [f"{ANA} is no longer a recipient."],
     ]

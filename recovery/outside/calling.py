@@ -1,0 +1,97 @@
+"""A call that an outside agent's model has made. Its key is not believed, so it is compared with its twins."""
+
+from dataclasses import dataclass
+from itertools import count
+from uuid import UUID
+
+from django.db import IntegrityError, transaction
+
+from ledger import clock, proposals
+from ledger import destinations as stored
+from ledger.errors import inside
+from ledger.models import Account, Destination, Operation
+from recovery import reading
+from recovery.connectors.identity import Likeness
+from recovery.operations import proposing as engine
+from recovery.outside import proposing
+from recovery.questions.models import Reason
+from recovery.twins import finding, identities, table
+
+
+@dataclass(frozen=True)
+class Called:
+    operation_id: UUID
+    is_repeat: bool = False
+    has_other_content: bool = False
+    """It got an earlier operation, and its own content was not sent."""
+
+
+def call(request: proposing.NewOperation, *, follows: UUID | None, by: Account) -> Called:
+    """The request's key is the business key. `follows` is the operation of which it asks for a second one."""
+    wanted = finding.Wanted(
+        destination=stored.named(request.destination),
+        action=request.action,
+        arguments=request.arguments,
+        agent_id=by.id,
+        business_key=request.key,
+        follows=follows,
+    )
+    identities.bring_up_to_date(wanted.destination)
+    try:
+        called = _resolve(request, wanted, by)
+    except IntegrityError:  # a program proposed this key at the same moment
+        called = _resolve(request, wanted, by)
+    if not called.is_repeat:
+        proposing.review_new(called.operation_id)
+    return called
+
+
+def latest_with_key(business_key: str, destination: Destination, by: Account) -> UUID | None:
+    if latest := finding.calls_with_key(business_key, by.id, destination).last():
+        return latest.operation_id
+    operation_id = proposals.operation_id(destination, business_key)
+    return operation_id if reading.operations_for(by).filter(id=operation_id).exists() else None
+
+
+@transaction.atomic
+def _resolve(request: proposing.NewOperation, wanted: finding.Wanted, by: Account) -> Called:
+    finding.lock(wanted)
+    if known := _known(wanted, by):
+        return known
+    with inside("arguments"):
+        verdict = finding.judge(wanted, clock.now())
+    if isinstance(verdict, table.Join):
+        is_same = verdict.twin.likeness is Likeness.SAME
+        if is_same:  # other content is judged again next time, when the twin may have been refused
+            finding.record(wanted, verdict.twin.id, is_origin=False)
+        return Called(verdict.twin.id, is_repeat=True, has_other_content=not is_same)
+
+    key = _free_key(wanted)
+    is_put_to_a_person = isinstance(verdict, table.Ask) and verdict.reason == Reason.OTHER_AGENT
+    if key != request.key and not (is_put_to_a_person or _owns_key(wanted, by)):
+        raise engine.key_is_taken()
+    operation_id = proposing.create(request.model_copy(update={"key": key}), by)
+    finding.record(wanted, operation_id, is_origin=True)
+    return Called(operation_id)
+
+
+def _known(wanted: finding.Wanted, by: Account) -> Called | None:
+    """A known key with the same arguments gets its own operation, whatever has happened since."""
+    if earlier := wanted.calls_with_its_key.filter(digest=wanted.digest, follows=wanted.follows).last():
+        return Called(earlier.operation_id, is_repeat=True)
+    operation_id = proposals.operation_id(wanted.destination, wanted.business_key)
+    is_known = not wanted.follows and reading.operations_for(by).filter(id=operation_id, digest=wanted.digest).exists()
+    return Called(operation_id, is_repeat=True) if is_known else None
+
+
+def _owns_key(wanted: finding.Wanted, by: Account) -> bool:
+    first = Operation.objects.filter(destination=wanted.destination, key=wanted.business_key, task__submitted_by=by)
+    return wanted.calls_with_its_key.exists() or first.exists()
+
+
+def _free_key(wanted: finding.Wanted) -> str:
+    """The business key itself for its first operation, and then KEY#2, KEY#3 and so on."""
+    taken = Operation.objects.filter(destination=wanted.destination)
+    numbers = count(wanted.calls_with_its_key.filter(is_origin=True).count() + 1)
+    keys = (f"{wanted.business_key}#{number}" if number > 1 else wanted.business_key for number in numbers)
+    return next(key for key in keys if not taken.filter(key=key).exists())

@@ -1,0 +1,123 @@
+"""Which operations wait for which: those that may be one action reworded, and writes that must keep their order."""
+
+from collections.abc import Sequence
+from uuid import UUID
+
+from django.db.models import Exists, F, OuterRef, Q, QuerySet
+
+from ledger import knowledge
+from ledger.grants import resources
+from ledger.models import Attempt, Operation, Role, State, WaitingFor
+from ledger.models.operations import BULKY, NEVER_ARRIVED, ORIGINAL
+from ledger.models.tasks import UNFINISHED
+from ledger.queries import compiled
+from recovery.agent import premises
+
+OVERTAKEN = "A later action for the same recipient or file has gone ahead of it."
+_A_PERSON = (WaitingFor.DECISION, WaitingFor.AUTHORITY)
+
+
+def unknown_ahead(operation: Operation, attempts: Sequence[Attempt]) -> Operation | None:
+    """An unknown operation that may have done this one's job: a reworded email is still a second email."""
+    if operation.state == State.UNKNOWN and not knowledge.is_only_assumed(attempts):
+        return None  # two that are both unknown must not wait for each other
+    grant = operation.task.grant
+    like_it = grant.id, grant.holder_id, operation.task_id, operation.destination_id, operation.action
+    was_restored = any(attempt.is_assumed for attempt in attempts)
+    for other in _unknown_before_restore(operation, _similar(*like_it)) if was_restored else _unknown(*like_it):
+        # A denial stops a task of fixed steps. A model's task goes on, and a person is asked about what is similar.
+        answered = other.denied and (other.task_id != operation.task_id or premises.is_planned_by_model(operation))
+        if not answered and resources.overlap(operation.resources, other.resources):
+            return other
+    return None
+
+
+def delayed_ahead(operation: Operation) -> Operation | None:
+    """The latest earlier write to the same resource that Capyweb will send by itself, and has been unable to so far."""
+    return next((each for each in _delayed_before(operation) if not _waits_for_a_person(each)), None)
+
+
+def about_to_be_overtaken(operation: Operation) -> list[UUID]:
+    """The tasks of earlier writes that wait for a person. Their questions change once this one has gone."""
+    return [each.task_id for each in _delayed_before(operation)]
+
+
+def changes(operation: Operation) -> list[str]:
+    """As `premises.changes` does within a model's task. Fixed steps say themselves what depends on what."""
+    if not operation.delayed or operation.state != State.NOT_STARTED:
+        return []
+    later = _reaching(operation).filter(_related_to(operation), created_at__gt=operation.created_at, effects__gt=0)
+    return [OVERTAKEN] if later.exclude(task=operation.task_id).exists() else []
+
+
+def is_overwritten(operation: Operation) -> bool:
+    """Anyone has since sent something else to one of its resources."""
+    first = operation.attempts.exclude(ending__in=NEVER_ARRIVED).values_list("id", flat=True).first()
+    since = Attempt.objects.filter(id__gt=first or 0, cleared_by="").exclude(ending__in=NEVER_ARRIVED)
+    others = _reaching(operation).exclude(digest=operation.digest)
+    return first is not None and since.filter(operation__in=others).exists()
+
+
+def is_followed(operation: Operation) -> bool:
+    """Something else has been proposed for one of its resources since, and has not been given up."""
+    later = _reaching(operation).filter(created_at__gt=operation.created_at).exclude(digest=operation.digest)
+    return later.filter(Q(open=True) | Q(effects__gt=0)).exists()
+
+
+@compiled
+def any_delayed(destination_id: int) -> QuerySet[Operation, UUID]:
+    delayed = Operation.objects.filter(destination=destination_id, delayed=True, open=True, task__status__in=UNFINISHED)
+    return delayed.values_list("id", flat=True)[:1]
+
+
+def _delayed_before(operation: Operation) -> QuerySet[Operation]:
+    if operation.state != State.NOT_STARTED or not any_delayed(operation.destination_id):
+        return Operation.objects.none()
+    delayed = _reaching(operation).filter(delayed=True, open=True, state=State.NOT_STARTED, task__status__in=UNFINISHED)
+    earlier = delayed.filter(_related_to(operation), created_at__lt=operation.created_at)
+    return earlier.defer(*BULKY).order_by("-created_at")[:100]
+
+
+def _waits_for_a_person(operation: Operation) -> bool:
+    if operation.blocked_by_id:
+        return Operation.objects.filter(id=operation.blocked_by_id, waiting_for__in=_A_PERSON).exists()
+    return operation.waiting_for in _A_PERSON
+
+
+def _reaching(operation: Operation) -> QuerySet[Operation]:
+    """The others that may reach what it reaches. One that names no resource may reach any."""
+    others = Operation.objects.filter(destination=operation.destination_id).exclude(id=operation.id)
+    return others.filter(Q(resources=[]) | Q(resources__overlap=operation.resources)) if operation.resources else others
+
+
+def _related_to(operation: Operation) -> Q:
+    return _under(operation.task.grant_id, operation.task.grant.holder_id)
+
+
+def _under(grant_id: UUID, holder_id: int) -> Q:
+    # An agent need not cite a grant, so its second wording may well go under another of its standing ones.
+    same_agent = Q(task__grant__holder=holder_id, task__grant__holder__role=Role.AGENT, task__grant__standing=True)
+    return Q(task__grant=grant_id) | same_agent
+
+
+def _similar(grant_id: UUID, holder_id: int, task_id: UUID, destination_id: int, action: str) -> QuerySet[Operation]:
+    related = _under(grant_id, holder_id) | Q(steps__task=task_id)
+    unknown = Operation.objects.filter(related, state=State.UNKNOWN, destination=destination_id, action=action)
+    # Denied ones stay unknown for good, and so pile up. They hold up no task but their own.
+    holding_up = unknown.filter(Q(denied=False) | Q(denied=True, task=task_id))
+    return holding_up.only("task_id", "denied", "resources", "state", "delayed", "waiting_for")
+
+
+_unknown = compiled(_similar)
+
+
+def _unknown_before_restore(operation: Operation, unknown: QuerySet[Operation]) -> QuerySet[Operation]:
+    """Of these, the ones that an operation with an assumed attempt waits for: it might be one of them reworded.
+
+    Those that a restore made unknown together were no rewordings of each other before it. Were they to wait for each
+    other, a step could wait for a later one, which waits for its turn.
+    """
+    possible = Attempt.objects.filter(operation=OuterRef("id"), cleared_by="")
+    possible = possible.exclude(ending__in=NEVER_ARRIVED)
+    in_an_earlier_backup = Q(began_at__gte=F("operation__created_at"), began_at__lt=operation.created_at)
+    return unknown.filter(Exists(possible.filter(~Q(worker=ORIGINAL) | in_an_earlier_backup)))
