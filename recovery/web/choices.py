@@ -39,7 +39,7 @@ def _button(choice: Choice, question: Question, seen: Situation) -> Button:
         detail = " ".join([*short, also])
     # No answer to an outcome question is the likely one, so none is made to look it.
     leads = question.kind != Kind.OUTCOME and choice in (Choice.APPROVE, Choice.AUTHORIZE)
-    leads = leads and seen.facts.effects_after_another_attempt == 1 and not question.changes
+    leads = leads and seen.facts.effects_after_another_attempt == 1 and not (question.changes or question.twin_id)
     return Button(" ".join([choice, *gaps]), label, detail, "primary" if leads else "plain")
 
 
@@ -68,7 +68,11 @@ def _wording(choice: Choice, question: Question, seen: Situation) -> tuple[str, 
             return "It didn't arrive: send it", "This task has ended, but another waits for it and will send it."
         case Choice.REFUTE:
             return "It didn't arrive", "That is recorded, on your word. This task sends nothing more."
-        case Choice.APPROVE if question.reason == Reason.ASK_FIRST:
+        case Choice.APPROVE if question.twin and question.twin.effects:
+            return "Send this one as well", "It goes out as it is, in addition to the earlier one."
+        case Choice.APPROVE if question.twin and not question.twin.denied and question.twin.open:
+            return "Send this one too", "It goes out as it is. The earlier one is not cancelled."
+        case Choice.APPROVE if question.reason == Reason.ASK_FIRST or question.twin_id:
             return "Send it", "The agent may then run it." if seen.connector.sent_by_agent else "It goes out as it is."
         case Choice.APPROVE if question.reason == Reason.STALE:
             label = f"Send it again anyway, {worst_case(seen)}" if operation.effects else "Send it anyway"

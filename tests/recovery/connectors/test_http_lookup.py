@@ -163,3 +163,37 @@ def test_secret_headers_stay_with_their_origin(api: HttpServer) -> None:
         invoice(api, url=url, secret_headers={"Authorization": "its own"}).look_up()
     sent = [request.headers["Authorization"] for request in api.requests + elsewhere.requests]
     assert sent == ["hush", None, "its own"]
+
+
+@pytest.mark.parametrize(
+    "document",
+    [None, False, {"data": None}, {"items": [], "total": 0}, {"ok": False, "why": "?"}, {"error": "not_found"}],
+)
+def test_a_200_that_says_there_is_no_such_thing_finds_nothing(api: HttpServer, document: Any) -> None:
+    api.answer = reply(200, exact_json.dumps(document).encode())
+    assert verdict(invoice(api).look_up()) == "CannotTell"
+
+
+@pytest.mark.parametrize(
+    ("answer", "expected"),
+    [
+        (lambda asked, ours: reply(200, [OTHER]), "CannotTell"),
+        (lambda asked, ours: reply(200, [OTHER, OURS | {"memo": f"for {ours}"}]), "Found applied"),
+        (lambda asked, ours: reply(200, {"query": asked, "hits": []}), "CannotTell"),
+        (lambda asked, ours: reply(200, {"hits": [OTHER]}), "CannotTell"),
+        (lambda asked, ours: reply(200, {"hits": [OTHER, OURS | {"memo": ours}]}), "Found applied"),
+        (lambda asked, ours: reply(200, b"<h1>Sign in</h1>"), "CannotTell"),
+        (lambda asked, ours: reply(200, OURS) if asked == ours else reply(404), "Found applied"),
+        (lambda asked, ours: reply(200, OURS) if asked == ours else reply(503), "CannotTell failed"),
+    ],
+)
+def test_an_id_in_the_query_string_may_be_ignored_or_echoed(api: HttpServer, answer: Any, expected: str) -> None:
+    operation = invoice(api, "/invoices?ref={operation_id}")
+    api.answer = lambda peer: peer.sendall(answer(api.requests[-1].target.partition("=")[2], operation.id))
+    assert verdict(operation.look_up()) == expected
+
+
+def test_a_record_that_names_the_operation_and_fails_the_match_is_not_absent(api: HttpServer) -> None:
+    operation = search(api, complete={})
+    api.answer = reply(200, {"data": [OTHER | {"memo": operation.id}]})
+    assert verdict(operation.look_up()) == "CannotTell"

@@ -1,4 +1,5 @@
 import gzip
+import json
 import socket
 from datetime import timedelta
 from decimal import Decimal
@@ -7,7 +8,7 @@ from typing import Any
 import pytest
 
 from recovery.connectors.results import MAX_BODY_BYTES, NotSent
-from tests.recovery.connectors.calls import BRIEF, Operation, connect, verdict
+from tests.recovery.connectors.calls import BRIEF, Operation, connect, field_at_fault, verdict
 from tests.recovery.connectors.sockets import HttpServer, TcpServer, endless, reply
 from tests.servers.smtp import ca_certificate, server_context
 
@@ -174,3 +175,61 @@ def test_arguments_that_no_longer_fit_the_settings_wait_for_a_person(api: HttpSe
     assert verdict(operation.send()) == "NotSent needs_person"
     assert verdict(operation.look_up()) == "CannotTell"
     assert api.requests == []
+
+
+@pytest.mark.parametrize(
+    ("answer", "expected"),
+    [
+        (reply(403, Retry_After="1"), "NotSent"),
+        (reply(403, X_RateLimit_Remaining="0"), "NotSent"),
+        (reply(403, {"message": "You have exceeded a secondary rate limit."}), "NotSent"),
+        (reply(403, {"error": {"errors": [{"reason": "userRateLimitExceeded"}]}}), "NotSent"),
+        (reply(403, {"message": "Must have admin rights"}, X_RateLimit_Remaining="4999"), "Answered refused"),
+    ],
+)
+def test_a_403_is_final_unless_it_says_that_it_is_a_rate_limit(api: HttpServer, answer: bytes, expected: str) -> None:
+    api.answer = answer
+    assert verdict(post(api).send()) == expected
+
+
+@pytest.mark.parametrize(
+    ("settings", "answer", "expected"),
+    [
+        ({"success": {"ok": True}}, reply(200, {"ok": "true"}), "Unknown"),
+        ({"success": {"ok": True}}, reply(204), "Unknown"),
+        ({"success": {"ok": True}}, reply(207, {"ok": True}), "Answered applied"),
+        ({"failure": {"ok": False}}, reply(200, {"ok": False}), "Answered refused"),
+        ({"failure": {"ok": False}}, reply(200, {}), "Answered applied"),
+        ({"failure": {"ok": False}}, reply(500, {"ok": False}), "Unknown"),
+        ({"failure": {"ok": False}}, reply(200, {"ok": False})[:-1], "Unknown"),
+        ({"failure": {"ok": False}, "success": {"n": 1}}, reply(200, {"ok": False, "n": 1}), "Unknown"),
+    ],
+)
+def test_the_owners_conditions_judge_a_success_status(
+    api: HttpServer, settings: dict[str, Any], answer: bytes, expected: str
+) -> None:
+    api.answer = answer
+    assert verdict(post(api, **settings).send()) == expected
+
+
+@pytest.mark.parametrize(
+    ("field", "given", "sent"),
+    [
+        ("memo", {"n": 1}, {"n": 1, "memo": "[ID]"}),
+        ("memo", {"memo": "Rent"}, {"memo": "Rent [ID]"}),
+        ("memo", {"memo": "Two\nlines"}, {"memo": "Two\nlines\n\n[ID]"}),
+        ("tags", {"tags": ["a"]}, {"tags": ["a", "[ID]"]}),
+        ("meta.op", {"n": 1}, {"n": 1, "meta": {"op": "[ID]"}}),
+        ("lines.1.memo", {"lines": [{}, {"memo": ""}]}, {"lines": [{}, {"memo": "[ID]"}]}),
+    ],
+)
+def test_a_marker_puts_the_operations_id_into_what_is_sent(api: HttpServer, field: str, given: Any, sent: Any) -> None:
+    operation = post(api, given, marker={"field": field, "text": "[{operation_id}]"})
+    operation.send()
+    assert json.loads(api.requests[0].body.replace(operation.id.encode(), b"ID")) == sent
+
+
+def test_a_marker_needs_a_place_that_nothing_else_relies_on(api: HttpServer) -> None:
+    assert field_at_fault(lambda: post(api, {"memo": 7}, marker={"field": "memo"})) == "memo"
+    assert field_at_fault(lambda: post(api, marker={"field": "to"}, resource_field="to")) == "marker.field"
+    assert field_at_fault(lambda: post(api, marker={"field": "memo", "text": "fixed"})) == "marker.text"
