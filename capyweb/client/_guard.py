@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
-from capyweb.client import _keys, _operations, _values
+from capyweb.client import _keys, _operations, _results, _values
 from capyweb.client._lease import Lease, log
 from capyweb.client._steps import Call, Join, Request, Server, Steps, patiently
 from capyweb.client._types import CapywebError, NotDone, NotSent, Operation, Refused
@@ -53,7 +53,7 @@ class Guard:
             if look_up and operation.status != "done":
                 operation = yield from self._look(operation, look_up)
             if operation.status == "done":
-                return _values.restore(operation.answer, self.function)
+                return _results.restore(operation.answer, self.function)
             if operation.status == "ready" and (begins := begins + 1) <= _MOST_BEGINS:
                 if lease := (yield from self._begin(operation)):
                     result = yield from self._run(lease, as_allowed)
@@ -109,13 +109,13 @@ class Guard:
         except Exception as error:
             outcome = _outcome_of(error)
             # Another library's message may quote a credential, so only its type is kept.
-            lease.end(outcome, type(error).__name__ if outcome == "unknown" else _values.save(str(error)))
+            lease.end(outcome, type(error).__name__ if outcome == "unknown" else _results.save(str(error)))
             yield Join(lease.delivered, _DELIVERY_SECONDS)
             raise
         except BaseException as error:  # cancelled or interrupted, so the caller will not wait
             lease.end("unknown", type(error).__name__)
             raise
-        lease.end("applied", _values.save(result))
+        lease.end("applied", _results.save(result))
         yield Join(lease.delivered, _DELIVERY_SECONDS)
         if not lease.delivered.done():
             log.warning("The function ran, and Capyweb has not been told yet. This process will keep trying.")
@@ -131,7 +131,7 @@ class Guard:
             raise TypeError("look_up returned an iterator. Return the result itself, or None.")
         if not found and operation.status != "waiting":  # a miss is of use only to the person who is asked
             return operation
-        said = {"found": bool(found), "body": _values.save(found) if found else ""}
+        said = {"found": bool(found), "body": _results.save(found) if found else ""}
         request = Request("POST", f"/operations/{operation.id}/lookup", said)
         return Operation._read((yield from patiently(request, seconds=_operations.PATIENCE_SECONDS)))
 

@@ -34,6 +34,13 @@ class Operation:
         return f"{said} The answer: {self.answer}" if self.answer else said
 
 
+@dataclass(frozen=True)
+class NotSaved:
+    """What a repeat of a guarded function returns in place of a result, or a part of one, that could not be kept."""
+
+    why: str
+
+
 class CapywebError(Exception):
     """Capyweb turned the request down, with this HTTP `status`, or could not be reached, and then that is None."""
 

@@ -1,17 +1,17 @@
-"""A guarded function's arguments and result, as JSON."""
+"""A guarded function's arguments, as JSON. The same call must read the same in every process and every release."""
 
+import base64
 import dataclasses
 import json
-import typing
-from collections.abc import Callable, Iterable, Iterator, Mapping
-from contextlib import suppress
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 import pydantic
 import pydantic_core
 
-# Capyweb keeps 8 MiB, and the escaping of a request may treble this.
-_LONGEST_RESULT_BYTES = 4 * 1024 * 1024
+TAG = "$capyweb"
+"""The key of an object that stands for a value which JSON cannot hold."""
+DEEPEST = 100
 
 
 def arguments_as_json(arguments: Mapping[str, Any]) -> dict[str, Any]:
@@ -19,7 +19,7 @@ def arguments_as_json(arguments: Mapping[str, Any]) -> dict[str, Any]:
     converted = {}
     for name, value in arguments.items():
         try:
-            converted[name] = json.loads(json.dumps(_plain(value), allow_nan=False))
+            converted[name] = json.loads(json.dumps(_plain(value), allow_nan=False, ensure_ascii=False).encode())
         except (TypeError, ValueError) as error:
             raise TypeError(
                 f"The argument {name} cannot be written as JSON. Convert it, or name it in ignore."
@@ -27,34 +27,44 @@ def arguments_as_json(arguments: Mapping[str, Any]) -> dict[str, Any]:
     return converted
 
 
-def save(result: object) -> str:
-    """Never raises, since the effect has happened. Empty if the result cannot be kept."""
-    with suppress(Exception):
-        text = json.dumps(_plain(result, fallback=repr), ensure_ascii=False)
-        if len(text.encode()) <= _LONGEST_RESULT_BYTES:
-            return text
-    return ""
+def tagged_bytes(content: bytes | bytearray | memoryview) -> dict[str, str]:
+    return {TAG: "bytes", "base64": base64.b64encode(bytes(content)).decode()}
 
 
-def restore(text: str | None, function: Callable[..., Any]) -> Any:
-    """As the type that the function says it returns, if pydantic can make one, and otherwise as plain JSON."""
-    if not text:
-        return None
-    with suppress(Exception):
-        return pydantic.TypeAdapter(typing.get_type_hints(function)["return"]).validate_json(text)
-    with suppress(ValueError):
-        return json.loads(text)
-    return text
+def fields_of(value: object) -> Any:
+    """What a pydantic model or a dataclass holds. None for anything else."""
+    if isinstance(value, pydantic.BaseModel):
+        return value.model_dump(by_alias=True, warnings=False)
+    if dataclasses.is_dataclass(value) and not isinstance(value, type):
+        return {each.name: getattr(value, each.name, None) for each in dataclasses.fields(value)}
+    return None
 
 
-def _plain(value: object, fallback: Callable[[object], object] | None = None) -> Any:
+def _plain(value: object) -> Any:
     _refuse_iterators(value)
-    return pydantic_core.to_jsonable_python(_in_order(value), fallback=fallback)
+    try:
+        return pydantic_core.to_jsonable_python(_in_order(value))
+    except ValueError:
+        return pydantic_core.to_jsonable_python(_without_binary(_in_order(value)))
+
+
+def _without_binary(value: object) -> object:
+    """Bytes that are UTF-8 stay text, which the owner can read."""
+    if isinstance(value, bytes | bytearray | memoryview):
+        try:
+            return bytes(value).decode()
+        except UnicodeDecodeError:
+            return tagged_bytes(value)
+    if (fields := fields_of(value)) is not None:
+        return _without_binary(_in_order(fields))
+    if isinstance(value, dict):
+        return {name: _without_binary(each) for name, each in value.items()}
+    return [_without_binary(each) for each in value] if isinstance(value, list) else value
 
 
 def _refuse_iterators(value: object, depth: int = 0) -> None:
     """Writing one out would use it up, be it a generator or an open file."""
-    if isinstance(value, Iterator) or depth > 100:
+    if isinstance(value, Iterator) or depth > DEEPEST:
         raise TypeError("it is an iterator, or holds itself")
     for each in _parts(value):
         _refuse_iterators(each, depth + 1)

@@ -29,10 +29,17 @@ def test_a_set_is_proposed_in_the_same_order_by_every_process():
     assert _values.arguments_as_json({"mail": {"to": set("hgfedcba")}}) == {"mail": {"to": list("abcdefgh")}}
 
 
-def test_saving_a_result_does_not_use_up_a_stream_inside_it():
+def test_bytes_are_proposed_as_text_where_they_are_text_and_otherwise_in_base64():
     @dataclass
-    class Download:
-        lines: object
+    class Scan:
+        pages: list
 
-    download = Download(line for line in "ab")
-    assert (_values.save(download), list(download.lines)) == ("", ["a", "b"])
+    tagged = {"$capyweb": "bytes", "base64": "/wA="}
+    given = {"note": b"hello", "png": b"\xff\0", "scan": Scan([b"one", bytearray(b"\xff\0")])}
+    assert _values.arguments_as_json(given) == {"note": "hello", "png": tagged, "scan": {"pages": ["one", tagged]}}
+
+
+@pytest.mark.parametrize("value", [float("nan"), "\ud800", [b"\xff", object()], iter("ab")])
+def test_an_argument_that_cannot_be_shown_to_the_owner_is_refused_by_name(value):
+    with pytest.raises(TypeError, match="The argument amount"):
+        _values.arguments_as_json({"amount": value})
