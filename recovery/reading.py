@@ -73,17 +73,20 @@ def least_of(states: Iterable[str]) -> State:
 
 
 def is_verified(task: Task, operations: Iterable[Operation]) -> bool:
-    """A task with no effect and no check has only a model's word, which verifies nothing."""
+    """A task with no effect and no check has only a model's word, which verifies nothing.
+
+    A completed task has a reason only if something that it sent was out of date when it ended.
+    """
     effects = [(each.state, each.outcome) for each in operations if each.effects]
     confirmed = all(each == (State.CONFIRMED, Outcome.APPLIED) for each in effects)
-    return task.status == Status.COMPLETED and confirmed and bool(effects or task.has_checks)
+    return task.status == Status.COMPLETED and not task.reason and confirmed and bool(effects or task.has_checks)
 
 
 def verified() -> Q:
     """`is_verified`, as a condition on tasks."""
     effects = Step.objects.filter(task=OuterRef("id"), operation__effects__gt=0)
     unconfirmed = effects.exclude(operation__state=State.CONFIRMED, operation__outcome=Outcome.APPLIED)
-    return Q(Q(has_checks=True) | Exists(effects), ~Exists(unconfirmed), status=Status.COMPLETED)
+    return Q(Q(has_checks=True) | Exists(effects), ~Exists(unconfirmed), status=Status.COMPLETED, reason="")
 
 
 def operations_by_task(tasks: Collection[Task]) -> dict[UUID, list[Operation]]:

@@ -3,6 +3,7 @@
 The API returns these shapes and interruptions store them, so a field may be added, with a default, but never removed.
 """
 
+from collections import defaultdict
 from datetime import datetime
 from functools import cache
 from typing import Any
@@ -15,7 +16,8 @@ from ledger.grants import coverage
 from ledger.models import Change, GrantVersion, Operation, State, Task
 from ledger.models.operations import BULKY_OF_OPERATION
 from ledger.queries import compiled
-from recovery.agent import checks, models
+from recovery.agent import checks, deliveries, models
+from recovery.agent.deliveries import Delivery
 from recovery.agent.models import Step
 from recovery.agent.workspace import artifacts, staleness
 from recovery.questions.models import Question
@@ -51,6 +53,7 @@ class Check(BaseModel):
     description: str
     passed: bool
     problem: str | None
+    note: str | None = None
 
 
 class Artifact(BaseModel):
@@ -58,11 +61,18 @@ class Artifact(BaseModel):
     version: int
     sha256: str
     stale: list[str]
+    sent_versions: list[int] = []
 
 
 class Verified(BaseModel):
     checks: list[Check]
     artifacts: list[Artifact]
+
+
+class Carried(BaseModel):
+    name: str
+    version: int
+    sha256: str
 
 
 class Action(BaseModel):
@@ -78,6 +88,7 @@ class Action(BaseModel):
     withdrawn: bool
     possible_duplicate: bool
     stale: list[str]
+    carries: list[Carried] = []
 
     @property
     def standing(self) -> str:
@@ -118,6 +129,7 @@ class Checkpoint(BaseModel):
     next: Next
     happened: list[Action]
     uncertain: list[Action]
+    outdated: list[str] = []
 
 
 def build(
@@ -131,8 +143,10 @@ def build(
     inputs = staleness.present(task.id, as_of=as_of)
     corrections = _corrections(task.id, as_of or now)
     stale = dict(_asked_about(task.id, as_of or now))
-    unsettled = [_action(step, stale) for step in _unsettled(task.id)]
-    settled = [_action(step, stale) for step in _settled(latest)(task.id)]
+    carried = deliveries.of(task.id, inputs, most=None if judge else deliveries.RECENT)
+    carries, sent = _by_operation(carried), _sent_versions(carried)
+    unsettled = [_action(step, stale, carries) for step in _unsettled(task.id)]
+    settled = [_action(step, stale, carries) for step in _settled(latest)(task.id)]
     return Checkpoint(
         asked=Asked(
             goal=task.goal,
@@ -142,8 +156,13 @@ def build(
         ),
         verified=Verified(
             checks=[
-                Check(description=each.description, passed=not each.problem, problem=each.problem or None)
-                for each in (checks.verdicts(task, inputs) if judge else checks.unjudged(task))
+                Check(
+                    description=each.description,
+                    passed=not each.problem,
+                    problem=each.problem or None,
+                    note=each.note or None,
+                )
+                for each in (checks.verdicts(task, inputs, carried) if judge else checks.unjudged(task))
             ],
             artifacts=[
                 Artifact(
@@ -151,6 +170,7 @@ def build(
                     version=each.number,
                     sha256=each.sha256,
                     stale=inputs.changes(each.built_on),
+                    sent_versions=sorted(sent[each.artifact.name]),
                 )
                 for each in artifacts.newest_first(task.id, most=latest)
             ],
@@ -160,6 +180,7 @@ def build(
         ),
         happened=settled[::-1],
         uncertain=[each for each in unsettled if each.state != State.NOT_STARTED],
+        outdated=[each.outdated for each in carried if each.outdated],
     )
 
 
@@ -205,7 +226,22 @@ def _source(present: staleness.Held) -> Source:
     )
 
 
-def _action(step: Step, stale: dict[UUID, list[str]]) -> Action:
+def _by_operation(carried: list[Delivery]) -> dict[UUID, list[Carried]]:
+    found = defaultdict[UUID, list[Carried]](list)
+    for each in carried:
+        found[each.operation_id].append(Carried(name=each.name, version=each.version, sha256=each.sha256))
+    return found
+
+
+def _sent_versions(carried: list[Delivery]) -> defaultdict[str, set[int]]:
+    found = defaultdict[str, set[int]](set)
+    for each in carried:
+        if each.went:
+            found[each.name].add(each.version)
+    return found
+
+
+def _action(step: Step, stale: dict[UUID, list[str]], carries: dict[UUID, list[Carried]]) -> Action:
     operation: Operation = step.operation
     return Action(
         id=operation.id,
@@ -220,6 +256,7 @@ def _action(step: Step, stale: dict[UUID, list[str]]) -> Action:
         withdrawn=operation.withdrawn,
         possible_duplicate=operation.possible_duplicate,
         stale=stale.get(operation.id, []),
+        carries=carries.get(operation.id, []),
     )
 
 

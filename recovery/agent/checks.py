@@ -17,6 +17,8 @@ from ledger.inputs import NOT_BLANK, STORABLE, Input, Line, Name, Prose, parse
 from ledger.models import Change, Layer, Operation, Outcome, State, Task
 from ledger.models.operations import SETBACK
 from ledger.queries import compiled
+from recovery.agent import deliveries
+from recovery.agent.deliveries import Delivery
 from recovery.agent.models import Check
 from recovery.agent.workspace import artifacts, staleness
 from recovery.agent.workspace.models import ArtifactVersion
@@ -64,6 +66,10 @@ class Verdict:
     problem: str = ""
     """Blank if it passes. Accountants see it, so it may name an artifact's fields, but quotes no value."""
     layer: Layer = Layer.MODEL
+    needs_owner: bool = False
+    """It fails because an earlier version went out. Whether another goes is for the owner to say."""
+    note: str = ""
+    """Which versions it is about, where an artifact has several."""
 
     def __str__(self) -> str:
         return f"{self.description}: {self.problem}."
@@ -91,7 +97,7 @@ def watch(task: Task, operations: Sequence[Operation]) -> None:
     wanted = [check for row in task.checks.filter(artifact="") if (check := read(row)).kind == "confirmed"]
     for operation in operations:
         name = operation.destination.name
-        if any(check.destination == name and _concerns(check, operation.resources) for check in wanted):
+        if any(check.destination == name and concerns(check, operation.resources) for check in wanted):
             journal.require_confirmation(operation)
 
 
@@ -129,24 +135,33 @@ def unjudged(task: Task) -> list[Verdict]:
     return [Verdict(description, "not judged") for description in described]
 
 
-def verdicts(task: Task, inputs: staleness.Inputs) -> list[Verdict]:
+def verdicts(task: Task, inputs: staleness.Inputs, carried: Sequence[Delivery]) -> list[Verdict]:
     """A problem that the task has declared counts as a check."""
-    return [_of_problem(task, row, inputs) for row in _problems(task)] + [
-        _of_artifact(task, row, inputs) if row.artifact else _of_operations(task, read(row))
+    return [_of_problem(task, row, inputs, carried) for row in _problems(task)] + [
+        _of_artifact(task, row, inputs, carried) if row.artifact else _of_operations(task, read(row), carried)
         for row in _declared(task.id)
     ]
 
 
 def failing(task: Task) -> list[Verdict]:
-    return [verdict for verdict in verdicts(task, staleness.present(task.id)) if verdict.problem]
+    inputs = staleness.present(task.id)
+    carried = deliveries.of(task.id, inputs) if task.has_checks else []
+    return [verdict for verdict in verdicts(task, inputs, carried) if verdict.problem]
 
 
-def _of_artifact(task: Task, row: Check, inputs: staleness.Inputs) -> Verdict:
-    return Verdict(_describe(read(row)), _missing_or_stale(task, row.artifact, inputs) or row.problem)
+def _of_artifact(task: Task, row: Check, inputs: staleness.Inputs, carried: Sequence[Delivery]) -> Verdict:
+    problem = _missing_or_stale(task, row.artifact, inputs) or row.problem
+    return Verdict(_describe(read(row)), problem, note=_unsent(row.artifact, carried))
 
 
-def _of_problem(task: Task, row: TaskProblem, inputs: staleness.Inputs) -> Verdict:
-    return Verdict(_promise(row), why_unanswered(row, inputs) or _missing_or_stale(task, row.output, inputs))
+def _of_problem(task: Task, row: TaskProblem, inputs: staleness.Inputs, carried: Sequence[Delivery]) -> Verdict:
+    problem = why_unanswered(row, inputs) or _missing_or_stale(task, row.output, inputs)
+    return Verdict(_promise(row), problem, note=_unsent(row.output, carried))
+
+
+def _unsent(name: str, carried: Sequence[Delivery]) -> str:
+    earlier = next((each for each in reversed(carried) if each.name == name and each.superseded), None)
+    return f"This is about version {earlier.latest}. {earlier.fact}." if earlier else ""
 
 
 def _problems(task: Task) -> Iterable[TaskProblem]:
@@ -176,19 +191,19 @@ def _may_have_gone_out(version: ArtifactVersion) -> bool:
     return version.premises.filter(operation__effects__gt=0).exists()
 
 
-def _of_operations(task: Task, check: NewCheck) -> Verdict:
+def _of_operations(task: Task, check: NewCheck, carried: Sequence[Delivery]) -> Verdict:
     there = Operation.objects.filter(steps__task=task, destination__name=check.destination)
     passing = there.filter(outcome=Outcome.APPLIED)
     if check.kind == "confirmed":
         passing = passing.filter(state=State.CONFIRMED)
-    if check.carrying:
-        passing = passing.filter(premise__carries__artifact__name=check.carrying)
-    found = sum(_concerns(check, reached) for reached in passing.values_list("resources", flat=True))
+    counted = {key for key, reached in passing.values_list("id", "resources") if concerns(check, reached)}
+    sent = [each for each in carried if each.name == check.carrying and each.operation_id in counted]
+    found = len(sent if check.carrying else counted)
     if found >= check.count:
-        return Verdict(_describe(check))
+        return _of_versions(task, check, sent) if check.carrying else Verdict(_describe(check))
     problem = f"only {found} so far" if found else "none so far"
     for other in there.filter(SETBACK).only("resources", "denied", "outcome").order_by("-created_at"):
-        if _concerns(check, other.resources):
+        if concerns(check, other.resources):
             layer, how = (Layer.AUTHORITY, "denied") if other.denied else (Layer.DESTINATION, other.outcome)
             return Verdict(_describe(check), f"{problem}, and one was {how}", layer)
     base = coverage.base_version(task.grant)
@@ -197,7 +212,18 @@ def _of_operations(task: Task, check: NewCheck) -> Verdict:
     return Verdict(_describe(check), problem)
 
 
-def _concerns(check: NewCheck, reached: list[str]) -> bool:
+def _of_versions(task: Task, check: NewCheck, sent: Sequence[Delivery]) -> Verdict:
+    """Enough actions carried the artifact, but perhaps not the text that it holds now."""
+    earlier = [each for each in sent if each.superseded]
+    if len(sent) - len(earlier) >= check.count:
+        return Verdict(_describe(check), note=f"{sent[-1].fact}." if sent[-1].latest > 1 else "")
+    if deliveries.are_accepted(task):
+        return Verdict(_describe(check), note=f"{earlier[-1].fact}, and the owner has let that stand.")
+    problem = f"version {earlier[-1].version} went out, and not version {earlier[-1].latest}, which is for the owner to settle"
+    return Verdict(_describe(check), problem, Layer.AUTHORITY, needs_owner=True)
+
+
+def concerns(check: NewCheck, reached: list[str]) -> bool:
     return check.resource == resources.ANYTHING or any(resources.matches(check.resource, each) for each in reached)
 
 

@@ -16,7 +16,7 @@ from ledger.models import Account, Grant, Role, Task
 from ledger.models.operations import BULKY
 from ledger.queries import compiled
 from recovery import grants, live, restoring
-from recovery.agent import checks, history
+from recovery.agent import attainability, checks, history
 from recovery.agent.checks import MAX_CHECKS, NewCheck
 from recovery.agent.dialogue import endpoints
 from recovery.agent.dialogue.models import Plan
@@ -102,10 +102,13 @@ def _create(request: NewTask, digest: str, by: Account, *, key_is_random: bool) 
         _add_sources(task, request, by)
         with inside("checks"):
             checks.require_sources(task, request.checks)
+            attainability.require_of_model(task, request.checks)
         with inside("problems"):
             declaring.declare(task, request.problems)
     else:
         _add_steps(task, request.steps)
+        with inside("checks"):
+            attainability.require_of_steps(task, request.checks)
     restoring.doubt_if_too_early(task, key_is_random=key_is_random)
     wake([task.id])
     live.announce()

@@ -13,6 +13,11 @@ again if there is news.
 - Old turns drop out of this conversation. Keep what you will need in an artifact.
 The rest of this message is the task's record. It is up to date, and outweighs anything said earlier."""
 
+SECOND_SEND = (
+    "What has gone out cannot be called back, and is not to be sent again on your own account. Only if the owner "
+    "wants a second one, call for it with capyweb_repeat_of set to that step's number. They will be asked first."
+)
+
 _GRANT_STATUS = {
     "issued": "",
     "requested": "The owner has not issued this yet. Every action waits for them.",
@@ -32,6 +37,7 @@ def write(point: Checkpoint, *, with_the_past: bool) -> str:
         "Checks that must pass": _listed(check.description for check in point.verified.checks),
         "Authority": _authority(point.next.grant),
         "Open actions": _listed(map(_action, [*point.uncertain, *point.next.pending])),
+        "Sent, and now out of date": _listed([*point.outdated, SECOND_SEND] if point.outdated else []),
         "Latest settled actions": _listed(map(_action, point.happened if with_the_past else [])),
         "Latest artifacts": _listed(_artifact(each) for each in artifacts if with_the_past or each.stale),
     }
@@ -54,7 +60,8 @@ def _artifact(artifact: Artifact) -> str:
 
 def _action(action: Action) -> str:
     money = f", {action.money}" if action.money else ""
-    return f"Step {action.step}, through {action.destination}: {action.summary}{money}. {action.standing}."
+    carried = "".join(f", with version {each.version} of {each.name}" for each in action.carries)
+    return f"Step {action.step}, through {action.destination}: {action.summary}{money}{carried}. {action.standing}."
 
 
 def _authority(grant: Grant) -> list[str]:

@@ -10,10 +10,13 @@ from django.db.models import QuerySet
 from ledger.models import Layer, Operation, Task
 from ledger.models.operations import BULKY
 from ledger.queries import compiled
+from recovery.agent import deliveries
 from recovery.agent.checks import Verdict
-from recovery.agent.dialogue import results
+from recovery.agent.dialogue import brief, results
+from recovery.agent.dialogue.endings import Slip
 from recovery.agent.dialogue.models import Plan, Turn
 from recovery.agent.premises import Picture
+from recovery.agent.workspace import staleness
 from recovery.skills.models import TaskProblem
 
 _MOST_ACTIONS = 20  # the rest are in the results of their calls
@@ -30,9 +33,11 @@ def news(task: Task, plan: Plan, last: Turn | None, now: Picture) -> Note:
     waiting = task.corrections.filter(turn=None) if now.corrections else []
     lines = [f"Correction {each.number} from the owner: {each.text}" for each in waiting]
     if lines and task.artifacts.exists():
-        lines.append("What you wrote before is now stale. Write it again, following that, before you send it.")
+        lines.append("What you wrote before is now stale. If it has yet to be sent, write it again first.")
     if last:
         lines += _changes(last.known, now)
+        if waiting or (now.sources, now.recipients) != (last.known.sources, last.known.recipients):
+            lines += _already_sent(task)
         if plan.resumes and plan.resumed_after == last.number:
             lines.append("The task failed, and the owner has resumed it after a repair. Go on from where you were.")
         if last.cut_off:
@@ -40,19 +45,20 @@ def news(task: Task, plan: Plan, last: Turn | None, now: Picture) -> Note:
     return Note("\n\n".join(filter(None, [*lines, *_runs(task, last), plan.advice])))
 
 
-def failed_checks(failing: Sequence[Verdict], last: Turn) -> Note:
+def failed_checks(failing: Sequence[Verdict], slip: Slip | None) -> Note:
     lines = "".join(f"- {verdict}\n" for verdict in failing)
     if any(verdict.layer != Layer.MODEL for verdict in failing):
         advice = "If there is a way that you are allowed, take it. If not, say so and stop."
-    elif looks_like_a_call(last.text):
-        advice = "You wrote a tool call as text, which does nothing. Make it as a real tool call."
     else:
-        advice = "Call the tools to put that right."
+        advice = slip.advice if slip else "Call the tools to put that right."
     return Note(f"The task is not done. These checks fail:\n{lines}{advice}", failed_checks=True)
 
 
-def looks_like_a_call(text: str) -> bool:
-    return '"name"' in text and ('"arguments"' in text or '"parameters"' in text)
+def _already_sent(task: Task) -> Iterator[str]:
+    """News of a change asks for work to be redone, which must not read as a request to send it again."""
+    found = deliveries.of(task.id, staleness.present(task.id), most=deliveries.RECENT)
+    if sent := [each for each in found if each.went][-_MOST_ACTIONS:]:
+        yield f"{' '.join(f'{each.fact}.' for each in sent)} {brief.SECOND_SEND}"
 
 
 def _runs(task: Task, last: Turn | None) -> Iterator[str]:

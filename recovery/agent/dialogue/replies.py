@@ -105,6 +105,7 @@ class Assembly:
     finish_reason: str = ""
     _text: list[str] = field(default_factory=list)
     _reasoning: list[str] = field(default_factory=list)
+    _other_reasoning: list[str] = field(default_factory=list)
     _calls: list[Call] = field(default_factory=list)
     _by_index: dict[int | None, Call] = field(default_factory=dict)
     _served_by: str = ""
@@ -122,14 +123,17 @@ class Assembly:
             message = choice.delta or choice.message or _Message()
             self._text.append(message.content + message.refusal)
             self._reasoning.append(message.reasoning_content)
+            self._other_reasoning.append(message.reasoning)
             self.size += tokens.estimate(self._text[-1] + (message.reasoning_content or message.reasoning))
             for part in message.tool_calls or []:
                 self._add_to_call(part, is_whole=is_whole)
 
     def reply(self) -> Reply:
+        # With a call, reasoning goes back to the server, which may refuse it under a name that it did not use.
+        reasoning = "".join(self._reasoning) or ("" if self._calls else "".join(self._other_reasoning))
         return Reply(
             text=storable("".join(self._text)),
-            reasoning=storable("".join(self._reasoning)),
+            reasoning=storable(reasoning),
             calls=[Call(storable(c.id), storable(c.name), storable(c.arguments), c.extra_content) for c in self._calls],
             cut_off=self.finish_reason == "length",
             served_by=storable(self._served_by[:200]),

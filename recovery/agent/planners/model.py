@@ -14,13 +14,13 @@ from ledger import clock
 from ledger.models import Layer, Status, Task, WaitingFor
 from ledger.queries import compiled
 from ledger.tasks import Claim
-from recovery.agent import checks, control, premises
-from recovery.agent.dialogue import calling, notes, plans, prompt, results, tools
+from recovery.agent import checks, control, deliveries, premises
+from recovery.agent.dialogue import calling, endings, notes, plans, prompt, results, tools
 from recovery.agent.dialogue.models import Plan, ToolCall, Turn
 from recovery.agent.dialogue.replies import Failure
 from recovery.agent.escalation import ladder, rescues
 from recovery.agent.models import Fault, Interruption, Step
-from recovery.agent.workspace import fetching
+from recovery.agent.workspace import fetching, staleness
 from recovery.agent.workspace.models import Source
 from recovery.skills.tasks import runs
 from recovery.skills.tasks.obtaining import Stuck
@@ -32,6 +32,10 @@ _MOST_FUMBLED_TURNS = 8  # in a row, with every call rejected
 # called, so that an interruption leaves no trace in its history.
 _AWAIT_RESULTS = timedelta(minutes=2)
 _SOURCES_FRESH_FOR = timedelta(minutes=1)  # between turns. Before a send, they are always compared
+_OWNERS_CHOICE = (
+    "To have the latest version sent, say so in a correction and resume the task. "
+    "To let what went stand, resume it as it is."
+)
 
 
 def moves(claim: Claim) -> Iterator[Step | None]:
@@ -120,22 +124,41 @@ def _begin_call(task: Task, plan: Plan, picture: premises.Picture, note: notes.N
 
 
 def _conclude(task: Task, plan: Plan, last: Turn, now: datetime) -> notes.Note | None:
-    """The model says that it is done. Returns what to tell it, if it is not and may try again."""
+    """The model has replied with no call. Returns what to tell it, if the work is not done and it may try again."""
+    slip = endings.unmade_call(task, plan, last, now)
     if _has_open_action(task):
-        return None
-    failing = checks.failing(task)
-    if not failing:
-        control.finish(task, Status.COMPLETED, now)
-        return None
-    culprit = next((verdict for verdict in failing if verdict.layer != Layer.MODEL), failing[0])
-    most = _MOST_FALSE_CLAIMS if culprit.layer == Layer.MODEL else 1  # a model is not pressed to get round a no
-    latest = task.turns.filter(number__gt=max(plan.turns - most, plan.judged_after))
-    if latest.filter(after_failed_checks=True, calls=0).count() < most:
-        return notes.failed_checks(failing, last)
-    why = " The model writes its tool calls as text, so try another." if notes.looks_like_a_call(last.text) else ""
-    fault = Fault.CHECK if culprit.layer == Layer.MODEL else None
-    _fail(task, culprit.layer, f"The model has ended its work, and a check still fails. {culprit}{why}", fault)
+        return notes.Note(slip.advice, failed_checks=True) if slip and _may_try_again(task, plan) else None
+    slip, failing = slip or endings.silence(task, last), checks.failing(task)
+    # A model that heard of a check which only a second send can pass would make one.
+    if mendable := [verdict for verdict in failing if not verdict.needs_owner]:
+        culprit = next((verdict for verdict in mendable if verdict.layer != Layer.MODEL), mendable[0])
+        most = _MOST_FALSE_CLAIMS if culprit.layer == Layer.MODEL else 1  # a model is not pressed to get round a no
+        if _may_try_again(task, plan, most):
+            return notes.failed_checks(mendable, slip)
+        reason = f"The model has ended its work, and a check still fails. {culprit} {slip.reason if slip else ''}"
+        _fail(task, culprit.layer, reason.rstrip(), Fault.CHECK if culprit.layer == Layer.MODEL else None)
+    elif slip and _may_try_again(task, plan):
+        return notes.Note(slip.advice, failed_checks=True)
+    elif slip:
+        _fail(task, Layer.MODEL, slip.reason)
+    elif failing:
+        _fail(task, Layer.AUTHORITY, f"{_reservation(task)} {_OWNERS_CHOICE}", may_escalate=False)
+    else:
+        _complete(task, now)
     return None
+
+
+def _may_try_again(task: Task, plan: Plan, most: int = _MOST_FALSE_CLAIMS) -> bool:
+    latest = task.turns.filter(number__gt=max(plan.turns - most, plan.judged_after))
+    return latest.filter(after_failed_checks=True, calls=0).count() < most
+
+
+def _complete(task: Task, now: datetime) -> None:
+    control.finish(task, Status.COMPLETED, now, reason=_reservation(task))
+
+
+def _reservation(task: Task) -> str:
+    return deliveries.reservation(deliveries.of(task.id, staleness.present(task.id)))
 
 
 def _remind_rescuer(task: Task, last: Turn) -> notes.Note | None:
@@ -153,8 +176,10 @@ def _stop_at_limit(task: Task, plan: Plan, reason: str, picture: premises.Pictur
     was_done = last and last.ends_work and last.known.corrections == picture.corrections
     if plan.rescue_id or not task.has_checks or _has_open_action(task) or checks.failing(task):
         _fail(task, Layer.MODEL, reason, Fault.LIMIT)
+    elif last and was_done and (slip := endings.unmade_call(task, plan, last, picture.at)):
+        _fail(task, Layer.MODEL, f"{reason} {slip.reason}", Fault.LIMIT)
     elif was_done and plan.turns > plan.repaired_after:
-        control.finish(task, Status.COMPLETED, picture.at)
+        _complete(task, picture.at)
     else:
         _fail(task, Layer.MODEL, f"{reason} Its checks pass, but it had not said that it was done.", Fault.LIMIT)
 

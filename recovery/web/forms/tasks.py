@@ -2,6 +2,7 @@
 
 import base64
 import uuid
+from collections import defaultdict
 from collections.abc import Iterator
 from datetime import timedelta
 from typing import Any
@@ -13,6 +14,7 @@ from ledger import clock
 from ledger.grants import coverage
 from ledger.models import Account, Change, Destination, Grant
 from recovery import destinations
+from recovery.agent import attainability
 from recovery.agent.dialogue.models import Endpoint
 from recovery.agent.dialogue.plans import Limits
 from recovery.connectors.base import Arguments
@@ -92,7 +94,11 @@ class ModelTaskForm(TermsForm):
         label="It has written a file named", required=False, widget=plain(placeholder="report.md")
     )
     contains = lines(label="Which contains", help_text="Each line, exactly.")
-    must_carry = forms.BooleanField(label="And it has sent that very file", required=False, initial=True)
+    must_carry = forms.BooleanField(
+        label="And it has sent that very file",
+        required=False,
+        help_text="Through each destination that can take a file.",
+    )
     turns = forms.IntegerField(label="Turns", initial=Limits().turns)
     tokens = forms.IntegerField(label="Tokens", initial=Limits().tokens)
     seconds = forms.IntegerField(label="Seconds of the model's time", initial=Limits().seconds)
@@ -130,6 +136,8 @@ class ModelTaskForm(TermsForm):
             self.add_error("artifact", "Name the file that must contain that.")
         if bool(data.get("source_destination")) != bool(data.get("source_paths")):
             self.add_error("source_paths", "Give both a place to read from and its paths, or neither.")
+        if not self.errors:
+            self._check_conditions()
 
     def request(self) -> dict[str, Any]:
         data = self.cleaned_data
@@ -140,10 +148,8 @@ class ModelTaskForm(TermsForm):
             "limits": {name: data[name] for name in Limits.model_fields},
             "escalation": escalation.request(data),
         }
-        if key := data.get("standing_grant"):
-            allow = coverage.base_version(self._standing[key].grant).terms["allow"]
-            return request | {"standing_grant": key, "checks": self._checks(allow)}
-        return request | {"grant": self.terms(), "checks": self._checks(self.allow())}
+        key = data.get("standing_grant")
+        return request | ({"standing_grant": key} if key else {"grant": self.terms()}) | {"checks": self._checks()}
 
     def paths(self) -> dict[str, str]:
         uploaded, fetched = self.cleaned_data["uploads"], each_line(self.cleaned_data["source_paths"])
@@ -166,13 +172,43 @@ class ModelTaskForm(TermsForm):
         ]
         return [*_uploaded(data), *(source | {"encoding": data["encoding"] or None} for source in fetched)]
 
-    def _checks(self, allow: list[dict[str, Any]]) -> list[dict[str, str]]:
+    def _usable(self) -> dict[str, bool]:
+        """The destinations that the model may use, and whether each can take a file."""
+        key = self.cleaned_data.get("standing_grant")
+        allow = coverage.base_version(self._standing[key].grant).terms["allow"] if key else self.allow()
+        actions = defaultdict[str, list[str]](list)
+        for each in allow:
+            actions[each["destination"]].append(each["action"])
+        return {
+            each.name: attainability.can_carry(each, actions[each.name])
+            for each in Destination.objects.filter(name__in=actions).order_by("name")
+            if not destinations.is_sent_by_agent(each)
+        }
+
+    def _check_conditions(self) -> None:
+        data, usable = self.cleaned_data, self._usable()
+        only_writes = "Allow an action above, or untick this if the task only writes a file."
+        if data["must_act"] and not usable:
+            self.add_error("must_act", f"It may use no destination. {only_writes}")
+        if data["must_carry"] and not data["artifact"]:
+            self.add_error("artifact", "Name the file that it must send, or untick “And it has sent that very file”.")
+        elif data["must_carry"] and not any(usable.values()):
+            why = f"No file can be sent through {words.listed(list(usable))}." if usable else "It may send nothing."
+            self.add_error("must_carry", f"{why} {only_writes}")
+        if not self.errors and data["max_operations"] is not None:
+            needed = sum(check["kind"] == "applied" for check in self._checks())
+            if needed > data["max_operations"]:
+                self.add_error("max_operations", f"The conditions below need at least {words.count(needed, 'action')}.")
+
+    def _checks(self) -> list[dict[str, str]]:
         data = self.cleaned_data
-        carried = {"carrying": data["artifact"]} if data["artifact"] and data["must_carry"] else {}
-        used = dict.fromkeys(each["destination"] for each in allow) if data["must_act"] or carried else {}
         texts = [{"kind": "contains", "text": text} for text in each_line(data["contains"])] or [{"kind": "exists"}]
-        of_artifact = [check | {"artifact": data["artifact"]} for check in texts] if data["artifact"] else []
-        return [*of_artifact, *({"kind": "applied", "destination": name} | carried for name in used)]
+        checks = [check | {"artifact": data["artifact"]} for check in texts] if data["artifact"] else []
+        for name, can_carry in self._usable().items():
+            carried = {"carrying": data["artifact"]} if data["must_carry"] and can_carry else {}
+            if carried or data["must_act"]:
+                checks.append({"kind": "applied", "destination": name} | carried)
+        return checks
 
 
 def _standing_grants(owner: Account) -> dict[str, authority.Authority]:

@@ -2,7 +2,6 @@ import pytest
 
 from tests.reporting import ANA, BOB, model_task, received, report_task, send, send_report, write
 from tests.servers.model import call, calls, done
-from tests.servers.shop import order
 from tests.world import ending, question, standing
 
 TOTAL = {"type": "object", "required": ["total"], "properties": {"total": {"type": "number", "maximum": 200}}}
@@ -56,11 +55,6 @@ def test_fixed_steps_wait_for_a_confirmation_that_a_check_wants(desk, shop):
     shop.lookup_reply = None
     desk.wait(hours=1)
     assert standing(task) == "completed confirmed applied"
-
-
-def test_fixed_steps_that_do_not_meet_their_checks_fail(desk):
-    task = desk.run(order(), checks=[{"kind": "applied", "destination": "shop", "resource": BOB}])
-    assert (task.status, BOB in task.reason) == ("failed", True)
 
 
 def test_a_report_is_not_sent_while_it_fails_a_check_or_its_rewrite_has_failed(desk, shop, model):

@@ -4,6 +4,7 @@ import pytest
 from django.core.files.uploadedfile import SimpleUploadedFile
 
 from ledger.models import Task
+from recovery.agent import checks
 from recovery.agent.workspace import staleness
 from tests.reporting import ANA, BOB, INVOICES, received, reporter
 from tests.servers.smtp import SmtpServer
@@ -57,6 +58,8 @@ def test_a_task_can_cite_a_standing_grant_and_read_from_a_destination(world, sho
         ({"expires_at": "2001-01-01T00:00"}, "expires_at", "in the past"),
         ({"max_amount": "10"}, "currency", "Name the currency"),
         ({"artifact": "a/b.md"}, "artifact", "with no folder"),
+        ({"artifact": "", "contains": ""}, "artifact", "Name the file that it must send"),
+        ({"max_operations": 0}, "max_operations", "need at least 1 action"),
         ({"turns": 0}, "turns", "greater than or equal to 1"),
     ],
 )
@@ -66,6 +69,26 @@ def test_a_mistake_is_shown_beside_its_field_with_the_goal_still_there(owner, fo
     assert (page.status_code, everything_stored()) == (422, before)
     assert said in page.text.partition(f'id="id_{field}_error"')[2][:400]
     assert "Send Ana the report</textarea>" in page.text
+
+
+def test_a_condition_about_sending_is_refused_when_no_sending_is_allowed(world, owner, form):
+    writes = {name: value for name, value in form.items() if not name.startswith(("allow", "must", "uploads"))}
+    for tick in "must_carry", "must_act":
+        page = owner.post("/tasks/new", writes | {tick: "on"})
+        assert "untick this if the task only writes" in page.text.partition(f'id="id_{tick}_error"')[2][:400]
+    assert not Task.objects.exists()
+    owner.post("/tasks/new", writes)
+    assert Task.objects.get().checks.count() == 1
+
+
+def test_the_file_is_asked_only_of_the_destinations_that_can_take_one(world, owner, form):
+    stripe = world.destination({"api_key": "sk_test_unused"}, name="stripe", kind="stripe")
+    refunds = {f"allow_{stripe.id}_refund": "*", "max_operations": 2, "uploads": []}
+    alone = {name: value for name, value in form.items() if not name.startswith("allow")}
+    assert "No file can be sent through stripe" in owner.post("/tasks/new", alone | refunds).text
+    owner.post("/tasks/new", form | refunds)
+    declared = map(checks.read, Task.objects.get().checks.filter(artifact=""))
+    assert [(each.destination, each.carrying) for each in declared] == [("shop", "report.md"), ("stripe", "")]
 
 
 def test_one_email_gets_a_grant_for_just_that(world, owner):

@@ -1,0 +1,77 @@
+"""Refusing a check that its task could never pass.
+
+A grant's resources, limits and expiry are no bar, since an owner can authorize an operation beyond them.
+"""
+
+from collections.abc import Iterable, Sequence
+
+from ledger import destinations as stored
+from ledger.errors import Invalid, inside
+from ledger.grants import coverage, resources
+from ledger.models import Destination, Task
+from recovery import destinations
+from recovery.agent.checks import NewCheck, concerns
+
+
+def require_of_model(task: Task, declared: Sequence[NewCheck]) -> None:
+    """A model has a tool only for each action that its grant names, and no later version of a grant names more."""
+    allow = coverage.terms_of(coverage.base_version(task.grant)).allow
+    for position, check in enumerate(declared):
+        if check.destination:
+            with inside(str(position)):
+                _require_tool(check, [each.action for each in allow if each.destination == check.destination])
+
+
+def require_of_steps(task: Task, declared: Sequence[NewCheck]) -> None:
+    """Once the steps are stored."""
+    if not declared:
+        return
+    steps = list(task.steps.values_list("operation__destination__name", "operation__resources"))
+    for position, check in enumerate(declared):
+        there = [reached for name, reached in steps if name == check.destination]
+        found = sum(concerns(check, reached) for reached in there)
+        with inside(str(position)):
+            if not there:
+                raise _never(f"no step goes through {check.destination}", "destination")
+            if not found:
+                raise _never(f"no step through {check.destination} is for {check.resource}", "resource")
+            if found < check.count:
+                raise _never(f"only {found} of the steps can count towards it", "count")
+
+
+def can_carry(destination: Destination, actions: Iterable[str]) -> bool:
+    """A connector that takes artifacts says so in the tool that it offers to a model which has them."""
+    connector = destinations.current(destination)[1]
+    return not connector.sent_by_agent and any(connector.tool(each) != connector.plain_tool(each) for each in actions)
+
+
+def _require_tool(check: NewCheck, actions: list[str]) -> None:
+    destination = stored.named(check.destination)
+    if not actions:
+        raise _never(f"the grant allows no action through {destination.name}", "destination")
+    if destinations.is_sent_by_agent(destination):
+        raise _never(f"only an outside agent can act through {destination.name}", "destination")
+    if check.carrying and not can_carry(destination, actions):
+        raise _never(f"an action through {destination.name} cannot carry an artifact", "carrying")
+    if check.resource != resources.ANYTHING and (why := _why_unmatched(destination, check.resource)):
+        raise _never(why, "resource")
+
+
+def _why_unmatched(destination: Destination, pattern: str) -> str:
+    """Blank unless no operation there can have a resource that matches."""
+    start = pattern.partition("*")[0]
+    match destination.kind:
+        case "email" if "@" not in pattern or "<" in pattern:
+            return "an email's resources are bare addresses, such as ana@acme.example"
+        case "files" if "\\" in pattern or {"", ".", ".."} & set(pattern.split("/")):
+            return "a file's resource is its path inside the folder, such as 2026/report.md"
+        case "stripe" if not any(each.startswith(start[: len(each)]) for each in ("cus_", "guest")):
+            return "a Stripe action's resource is its customer, cus_…"
+        case "http":
+            config = stored.unseal_config(stored.current_version(destination).sealed_config)
+            return "" if config.get("resource_field") else f"{destination.name} has no resource_field"
+    return ""
+
+
+def _never(why: str, field: str) -> Invalid:
+    return Invalid(f"can never be met: {why}", field=field)

@@ -1,0 +1,141 @@
+"""Which version of an artifact each of a task's actions carries, and whether what went out is still the right one."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cache
+from typing import Any
+from uuid import UUID
+
+from django.db.models import QuerySet
+
+from ledger.models import Outcome, Task
+from ledger.queries import compiled
+from recovery.agent.dialogue.models import Plan
+from recovery.agent.models import Fault, Step
+from recovery.agent.workspace.staleness import BuiltOn, Inputs
+from recovery.questions.models import Choice, Question
+
+RECENT = 50
+"""How many are enough for a prompt, whose work must not grow with the task."""
+_MOST_TOLD = 5
+
+
+@dataclass(frozen=True)
+class Delivery:
+    step: int
+    operation_id: UUID
+    destination_id: int
+    resources: list[str]
+    effects: int
+    outcome: str
+    name: str
+    version: int
+    sha256: str
+    built_on: BuiltOn
+    latest: int
+    latest_sha256: str
+    latest_built_on: BuiltOn
+
+    superseded: bool = False
+    """It went, and the artifact now holds other text, which should have gone in its place."""
+    changes: tuple[str, ...] = ()
+    """What people have changed since it was written, unless an owner let it go knowing that."""
+
+    @property
+    def went(self) -> bool:
+        """Or may have."""
+        return self.effects > 0 and self.outcome != Outcome.REVERSED
+
+    @property
+    def is_latest(self) -> bool:
+        return self.sha256 == self.latest_sha256
+
+    @property
+    def fact(self) -> str:
+        verb = "sent" if self.outcome == Outcome.APPLIED else "may have sent"
+        return f"Step {self.step} {verb} version {self.version} of {self.name}"
+
+    @property
+    def outdated(self) -> str:
+        """Blank if what went is up to date."""
+        if self.superseded:
+            return f"{self.fact}. Version {self.latest} was written later, and has not gone out in its place."
+        return f"{self.fact}, which is from before a change. {' '.join(self.changes)}" if self.changes else ""
+
+
+def of(task_id: UUID, inputs: Inputs, *, most: int | None = None) -> list[Delivery]:
+    """Oldest first, with those that have not gone out."""
+    found = [Delivery(position + 1, *rest) for position, *rest in reversed(_carried(most)(task_id))]
+    # By artifact and destination, whom its latest text has reached.
+    reached = defaultdict[tuple[str, int], list[set[str]]](list)
+    for each in found:
+        if each.is_latest and each.outcome == Outcome.APPLIED:
+            reached[each.name, each.destination_id].append({name.casefold() for name in each.resources})
+    return [_judged(each, reached[each.name, each.destination_id], inputs) if each.went else each for each in found]
+
+
+def reservation(found: Sequence[Delivery]) -> str:
+    """Why the task cannot be called verified, or blank."""
+    told = [each.outdated for each in found if each.outdated]
+    more = [f"The checkpoint has {len(told) - _MOST_TOLD:,} more."] if len(told) > _MOST_TOLD else []
+    return " ".join([*told[:_MOST_TOLD], *more])
+
+
+def are_accepted(task: Task) -> bool:
+    """The task stopped for its owner's word, they resumed it as it stood, and nothing has been changed since."""
+    resumed_at = Plan.objects.filter(task=task).values_list("resumed_at", flat=True).first()
+    stop = (
+        resumed_at and task.interruptions.filter(fault=Fault.AUTHORITY, at__lte=resumed_at).defer("checkpoint").last()
+    )
+    if not stop:
+        return False
+    return not (
+        task.corrections.filter(at__gt=stop.at).exists() or task.artifacts.filter(latest__at__gt=stop.at).exists()
+    )
+
+
+def _judged(delivery: Delivery, reached: list[set[str]], inputs: Inputs) -> Delivery:
+    if delivery.is_latest:  # the same text may have been written again, in knowledge of a change
+        return replace(delivery, changes=_unapproved(delivery, delivery.latest_built_on, inputs))
+    if not reached:
+        return replace(delivery, superseded=True)
+    if {name.casefold() for name in delivery.resources} <= set().union(*reached):
+        return delivery
+    # One name may serve for each recipient's own text in turn. Only a change makes an earlier one wrong.
+    return replace(delivery, superseded=bool(_unapproved(delivery, delivery.built_on, inputs)))
+
+
+def _unapproved(delivery: Delivery, built_on: BuiltOn, inputs: Inputs) -> tuple[str, ...]:
+    """A fetched source is left out: it was compared just before the send, and goes on changing by itself."""
+    fetched = {name for name, held in inputs.sources.items() if held.source.destination_id}
+    if not (changes := inputs.changes(pair for pair in built_on if pair[0] not in fetched)):
+        return ()
+    allowed = Question.objects.filter(
+        operation=delivery.operation_id,
+        decision__choice__in=[Choice.APPROVE, Choice.AUTHORIZE, Choice.REFUTE],
+        decision__used_at__isnull=False,
+    )
+    shown = {change for listed in allowed.values_list("changes", flat=True) for change in listed}
+    return tuple(change for change in changes if change not in shown)
+
+
+@cache
+def _carried(most: int | None) -> compiled[UUID, tuple[Any, ...]]:
+    version = "operation__premise__carries"
+    columns = [
+        "position",
+        *(f"operation__{column}" for column in ("id", "destination_id", "resources", "effects", "outcome")),
+        f"{version}__artifact__name",
+        *(
+            f"{each}__{column}"
+            for each in (version, f"{version}__artifact__latest")
+            for column in ("number", "sha256", "built_on")
+        ),
+    ]
+
+    def build(task_id: UUID) -> QuerySet[Step, tuple[Any, ...]]:
+        steps = Step.objects.filter(task=task_id, operation__premise__carries__artifact__task=task_id)
+        return steps.values_list(*columns).order_by("-position", f"-{version}__id")[:most]
+
+    return compiled(build)
