@@ -76,6 +76,11 @@ def _convert(value: object, holders: tuple[int, ...]) -> Any:
             return {TAG: "dict", "keys": keys, "values": values}
         case list() | tuple() | set() | frozenset():
             return [_written(each, holders) for each in value]
+        case _:
+            return _by_pydantic(value, holders)
+
+
+def _by_pydantic(value: object, holders: tuple[int, ...]) -> Any:
     if (fields := fields_of(value)) is None:
         plain = pydantic_core.to_jsonable_python(value, fallback=repr)
         return _written(plain, holders) if isinstance(plain, dict | list) else plain
@@ -102,6 +107,8 @@ def _read(written: dict[str, Any]) -> Any:
             case "not_saved":
                 log.warning("The call is already done, and a part of its result was not saved: %s.", written["why"])
                 return NotSaved(written["why"])
+            case _:
+                pass
     return written
 
 

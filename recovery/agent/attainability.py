@@ -70,7 +70,8 @@ def _why_unmatched(destination: Destination, pattern: str) -> str:
         case "http":
             config = stored.unseal_config(stored.current_version(destination).sealed_config)
             return "" if config.get("resource_field") else f"{destination.name} has no resource_field"
-    return ""
+        case _:
+            return ""
 
 
 def _never(why: str, field: str) -> Invalid:

@@ -219,7 +219,8 @@ def _of_versions(task: Task, check: NewCheck, sent: Sequence[Delivery]) -> Verdi
         return Verdict(_describe(check), note=f"{sent[-1].fact}." if sent[-1].latest > 1 else "")
     if deliveries.are_accepted(task):
         return Verdict(_describe(check), note=f"{earlier[-1].fact}, and the owner has let that stand.")
-    problem = f"version {earlier[-1].version} went out, and not version {earlier[-1].latest}, which is for the owner to settle"
+    last = earlier[-1]
+    problem = f"version {last.version} went out, and not version {last.latest}, which is for the owner to settle"
     return Verdict(_describe(check), problem, Layer.AUTHORITY, needs_owner=True)
 
 

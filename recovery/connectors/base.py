@@ -73,6 +73,13 @@ class Request:
 
 
 @dataclass(frozen=True, kw_only=True)
+class SentFile:
+    label: str
+    name: str
+    content: bytes
+
+
+@dataclass(frozen=True, kw_only=True)
 class Description:
     """An operation as the question page explains it, to someone who is not an engineer."""
 
@@ -80,7 +87,8 @@ class Description:
     """A sentence that ends where `reference` follows: "Ask the recipient, or search your provider's log for"."""
     reference: str
     sent: tuple[tuple[str, str], ...]
-    """Labels and whole values, such as ("Subject", "November")."""
+    """Labels and whole values, such as ("Subject", "November"). With `files`, they hold all that the arguments say."""
+    files: tuple[SentFile, ...] = ()
 
 
 @dataclass(frozen=True)

@@ -1,9 +1,11 @@
 from django import template
 
 from ledger.models import State
+from recovery.connectors import wording
 from recovery.web import words
 
 register = template.Library()
+register.filter(wording.reveal)
 register.filter(words.when)
 register.filter(words.age)
 register.filter(words.spend)

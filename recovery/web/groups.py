@@ -15,7 +15,7 @@ from recovery.questions import follow_up, grouping
 from recovery.questions.grouping import Cause, Group
 from recovery.questions.models import Question
 from recovery.reconcile import situation
-from recovery.web import authority, rows, words
+from recovery.web import authority, content, rows, words
 from recovery.web.access import Request, action, page
 from recovery.web.questions import DecisionForm
 from recovery.web.rendering import form_page
@@ -54,11 +54,15 @@ def group(request: Request, question_id: UUID) -> HttpResponse:
         if found is None or len(found.questions) == 1 or found.cause == Cause.REQUEST:
             return redirect("question", question_id)
         listed = rows.of_questions(found.questions, request.user, now)
+        may_read = reading.may_read_arguments(request.user)
+        overviews = content.overviews([each.operation for each in found.questions]) if may_read else {}
         seen = [situation.read(question.operation, now) for question in found.questions]
         context = {
             "title": title(found),
             "cause": found.cause,
-            "rows": listed,
+            "rows": [
+                (row, overviews.get(each.operation_id)) for row, each in zip(listed, found.questions, strict=True)
+            ],
             "money": words.total(question.operation for question in found.questions),
             "authority": authority.describe(found.questions[0].task.grant, request.user, now),
             "can_look_up": found.cause != Cause.NOT_SENT

@@ -9,28 +9,29 @@ from django.contrib import messages
 from django.http import HttpResponse
 from django.shortcuts import redirect
 from django.urls import reverse
-from django.utils.text import Truncator
 
 from ledger import clock, exact_json, knowledge
 from ledger.errors import Conflict, Invalid
 from ledger.grants import coverage
 from ledger.inputs import MAX_PROSE
-from ledger.models import Change, Operation, Source, State
+from ledger.models import Account, Change, Operation, Source, State
 from ledger.models.operations import BULKY, ORIGINAL
 from recovery import reading
 from recovery.agent import history, premises
+from recovery.connectors.wording import reveal
 from recovery.outcomes import minutes
 from recovery.questions import asking, deciding
 from recovery.questions.models import Choice, Decision, Question
 from recovery.reconcile import situation
 from recovery.reconcile.situation import Situation
-from recovery.web import actions, authority, choices, words
+from recovery.web import actions, authority, choices, content, words
 from recovery.web.access import Request, action, owner_form, page
 from recovery.web.forms.base import Section, SectionedForm
 from recovery.web.rendering import go_to, live_page, show_rejection, single_form
 
-_CHARACTERS_SHOWN = 20_000  # the API has it whole
-_STEPS_SHOWN = 10
+_LONGEST_JSON = 20_000  # a longer one is a download
+_HELD_SHOWN = 10
+_STEPS_SHOWN = 50
 
 
 class DecisionForm(forms.Form):
@@ -105,7 +106,7 @@ def confirm_answer(request: Request, operation_id: UUID) -> HttpResponse:
 def _held_by(operation: Operation) -> list[Operation]:
     """What other tasks want to send to the same place. An answer lets it go, and it may be this one reworded."""
     held = operation.blocks.filter(open=True).exclude(task=operation.task_id).defer(*BULKY)
-    return list(held.order_by("created_at")[:_STEPS_SHOWN])
+    return list(held.order_by("created_at")[:_HELD_SHOWN])
 
 
 def _render(request: Request, question_id: UUID, **from_form: str) -> HttpResponse:
@@ -140,9 +141,11 @@ def _render(request: Request, question_id: UUID, **from_form: str) -> HttpRespon
             **from_form,
         }
         if reading.may_read_arguments(request.user):
-            context["arguments"] = Truncator(exact_json.dumps(arguments, indent=2)).chars(_CHARACTERS_SHOWN)
+            context["overview"] = content.overview(operation, content.parts(context["description"]))
+            if len(operation.arguments_json) <= _LONGEST_JSON:
+                context["arguments"] = exact_json.dumps(arguments, indent=2)
             if premises.is_planned_by_model(operation):
-                context["carried"] = operation.premise.carries.select_related("artifact")
+                context["carried"] = operation.premise.carries.select_related("artifact").defer("content")
             if records := seen.facts.records:
                 context["record"] = records[-1]
         if asked.closed_at:
@@ -152,25 +155,27 @@ def _render(request: Request, question_id: UUID, **from_form: str) -> HttpRespon
             effects = deciding.need_for(Choice.AUTHORIZE, seen).effects
             context["shortfall"] = authority.shortfall(asked.gaps, operation, effects)
             is_requested = coverage.base_version(asked.task.grant).change == Change.REQUESTED
-            context["plan"] = _plan(asked) if is_requested and not asked.task.finished else None
+            context["plan"] = _plan(asked, request.user) if is_requested and not asked.task.finished else None
             context["held"] = _held_by(operation)
             context["buttons"] = choices.buttons(asked, seen)
             context["needs_note"] = any(choice in deciding.NEEDS_NOTE for choice in asked.choices)
         url = reverse("question", args=[asked.id])
-        return live_page(request, "pages/question.html", context, title=operation.summary, url=url)
+        return live_page(request, "pages/question.html", context, title=reveal(operation.summary), url=url)
 
 
-def _plan(asked: Question) -> dict[str, object] | None:
+def _plan(asked: Question, viewer: Account) -> dict[str, object] | None:
     """Issuing a grant lets every step go, not only the one that happened to ask."""
     operations = [step.operation for step in history.steps(asked.task_id)]
     by_model = premises.is_planned_by_model(asked.operation)
     if len(operations) == 1 and not by_model:
         return None
+    first = operations[:_STEPS_SHOWN]
+    overviews = content.overviews(first) if reading.may_read_arguments(viewer) else {}
     return {
         "count": words.count(len(operations), "step"),
         "money": words.total(operations),
         "by_model": by_model,
-        "first": operations[:_STEPS_SHOWN],
+        "first": [(each, overviews.get(each.id)) for each in first],
         "is_cut": len(operations) > _STEPS_SHOWN,
     }
 

@@ -5,6 +5,7 @@ import re
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
+from itertools import islice
 from typing import Any
 
 Schemas = Mapping[str, Mapping[str, Any]]
@@ -24,8 +25,9 @@ _MARKUP = re.compile(
 _NAME_KEY = r"""["']?\b(?:name|tool|tool_name|function|function_name|action|recipient_name)["']?\s*:\s*"""
 _ARGUMENTS_KEY = re.compile(r"""["'](?:arguments|parameters|args|params|action_input|tool_input)["']\s*:\s*["']?\{""")
 _ANY_NAME = re.compile(_NAME_KEY + r"""["'][\w.-]{1,100}["']""")
-_BRACKET_OR_STRING = re.compile(r"""[(){}\[\]]|"(?:[^"\\]|\\.)*+"|(?<!\w)'(?:[^'\\\n]|\\.)*+'""")
-_ESCAPE = re.compile(r"\\+(u[0-9a-fA-F]{4}|[nrt])")
+# A string need not close, or each quote in a reply that was left open would be searched to the end.
+_BRACKET_OR_STRING = re.compile(r"""[(){}\[\]]|"(?:[^"\\]|\\.)*+"?|(?<!\w)'(?:[^'\\\n]|\\.)*+'?""", re.DOTALL)
+_ESCAPE = re.compile(r"\\{1,4}(u[0-9a-fA-F]{4}|[nrt])")
 _SYNTAX = """
     name tool tool_name function functions function_name action recipient_name arguments parameters args params
     action_input tool_input input type tool_call tool_calls tool_use invoke parameter json true false null none
@@ -84,7 +86,7 @@ def _starts(text: str, name: str) -> Iterator[int]:
     yield from (found.start() for found in re.finditer("|".join(forms), text, re.MULTILINE))
     # A model may misname a tool, so a name beside arguments is a call whatever it says.
     in_object = _ANY_NAME if _ARGUMENTS_KEY.search(text) else rf"{_NAME_KEY}[\"'](?:\w+\.)?{name}[\"']"
-    for found in re.finditer(in_object, text):
+    for found in islice(re.finditer(in_object, text), _MOST_CALLS):
         if (opening := text.rfind("{", max(found.start() - 200, 0), found.start())) >= 0:
             yield opening
         elif text.lstrip("`json \n[").startswith("{"):

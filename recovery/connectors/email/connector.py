@@ -15,6 +15,7 @@ from recovery.connectors.base import (
     Prepared,
     ReadArtifact,
     Request,
+    SentFile,
     Tool,
     Traits,
 )
@@ -69,12 +70,17 @@ class EmailConnector(Connector):
             "Bcc": ", ".join(map(str, mail.bcc)),
             "Subject": mail.subject,
             "Text": mail.body,
-            "Attachments": ", ".join(f"{each.filename} ({len(each.base64):,} bytes)" for each in mail.attachments),
         }
         return Description(
             how_to_find_out=f"Ask {listed([each.bare for each in mail.to])}, or search your provider's log for",
             reference=message.message_id(operation_id, self._config.sender),
             sent=tuple((label, value) for label, value in sent.items() if value),
+            files=tuple(
+                SentFile(
+                    label=f"Attachment {each.filename} ({each.content_type})", name=each.filename, content=each.base64
+                )
+                for each in mail.attachments
+            ),
         )
 
     def probe(self, deadline: float) -> Probe:

@@ -15,6 +15,7 @@ from recovery.connectors.base import (
     Prepared,
     ReadArtifact,
     Request,
+    SentFile,
     Tool,
     Traits,
 )
@@ -51,11 +52,12 @@ class FilesConnector(Connector):
 
     def describe(self, *, operation_id: str, action: str, arguments: Arguments) -> Description:
         order = read_arguments(arguments)
-        text = [("Text", order.text)] if order.text else []
+        replaces = [("A file that is already there", "Is replaced")] if order.overwrite else []
         return Description(
             how_to_find_out="Look in the destination's folder, and wherever its files go next, for",
             reference=order.path,
-            sent=(("File", order.path), ("Size", f"{len(order.content):,} bytes"), *text),
+            sent=(("File", order.path), *replaces),
+            files=(SentFile(label="Content", name=PurePosixPath(order.path).name, content=order.content),),
         )
 
     def probe(self, deadline: float) -> Probe:

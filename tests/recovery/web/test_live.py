@@ -45,6 +45,7 @@ def test_every_page_fits_and_passes_axe_on_a_phone_in_the_dark_and_on_a_desk_in_
         *(f"/{path}" for path in ("", "tasks", "tasks/new", "grants", "grants/new", "books", "books/audit-trail")),
         *(f"/tasks/{task}{part}" for part in ("", "/checkpoint", "/turns", "/artifacts/report.md", "/inputs")),
         *(f"/questions/{path}" for path in (stale, asked[0], f"{asked[0]}/group")),
+        f"/operations/{waiting[0]['operations'][0]['id']}/content",
         *(f"/grants/{grant}{part}" for part in ("", "/narrow", "/renew")),
         *(f"/settings/{path}" for path in ("destinations/shop/change", "models", "models/new", "health")),
         *(f"/outcomes{path}" for path in ("", "/prices")),

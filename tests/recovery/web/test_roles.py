@@ -31,7 +31,7 @@ BOOKKEEPING_ACTIONS = "books/reconciliation/destinations/*/compare"
 OWNER_PAGES = """
     outcomes/prices/* outcomes/prices/*/* outcomes/routing/import questions/*/time
     books/reconciliation/destinations/*
-    operations/*/confirm
+    operations/*/confirm operations/*/content
     tasks/*/artifacts/* tasks/new tasks/new-email tasks/*/inputs grants/new grants/*/narrow grants/*/renew
     settings/destinations settings/destinations/new-* settings/destinations/*/change settings/models settings/models/new
     settings/models/*/change settings/people settings/people/invite settings/people/tokens/new settings/notifications

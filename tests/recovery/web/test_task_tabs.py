@@ -27,7 +27,7 @@ def test_a_stale_action_says_what_changed_and_what_each_button_does(world, model
     page = words(browser.get(f"/questions/{question(task).id}"))
     assert "Since the model planned this: The source invoices.csv has changed (version 2)." in page
     assert "Send it anyway" in page
-    assert "report.md , version 1 Total: 200" in page
+    assert "report Total: 200 It carries report.md , version 1" in page
     assert "The model is told, with your note." in page
     assert "Stale" in words(browser.get(f"/tasks/{task.id}/artifacts/report.md"))
     assert {event.name for event in Event.objects.exclude(task=None)} <= {
