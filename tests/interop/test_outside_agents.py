@@ -18,7 +18,7 @@ import httpx
 import httpx2
 import pytest
 
-from capyweb.client import AsyncCapyweb, Capyweb, CapywebError, NotDone, NotSent, Refused, _guard, _operations
+from capyweb.client import AsyncCapyweb, Capyweb, CapywebError, NotDone, NotSaved, NotSent, Refused, _guard, _operations
 from tests.interop.forking import Forker
 from tests.servers.instance import CAPYWEB, clean_environment, wait_for
 from tests.servers.model import call, calls, done
@@ -252,7 +252,8 @@ def test_a_repeat_returns_the_saved_result_as_nearly_as_it_can(guard):
     with pytest.raises(CapywebError, match=r"other arguments.*Do not try it another way"):
         typed(amount=2)
     opaque, stream = guard({"lock": (lock := threading.Lock())}), guard(iter([1, 2]))
-    assert (opaque(), opaque(), list(stream()), stream()) == ({"lock": lock}, {"lock": repr(lock)}, [1, 2], None)
+    assert (opaque(), opaque(), list(stream())) == ({"lock": lock}, {"lock": repr(lock)}, [1, 2])
+    assert isinstance(stream(), NotSaved)
     with pytest.raises(TypeError, match="argument session"):
         opaque(session=object())
     assert typed.runs == opaque.runs == stream.runs == [ANA]
