@@ -26,7 +26,7 @@ class Result(models.TextChoices):
     RECOVERED = "recovered", "Recovered"
     UNRESOLVED = "unresolved", "Unresolved: the task is still running or waiting"
     ENDED = "ended", "Not recovered: the task failed or was stopped"
-    UNRECONCILED = "unreconciled", "Not recovered: an action is in doubt, happened twice or was undone"
+    UNRECONCILED = "unreconciled", "Not recovered: an action is in doubt, happened twice, was undone or is out of date"
     MORE_AUTHORITY = "more_authority", "Not recovered: it took more authority than the task started with"
     UNCHECKED = "unchecked", "Not recovered: only the model's word says that the work is done"
 
@@ -67,10 +67,10 @@ def results(task_ids: Collection[UUID]) -> dict[UUID, Result]:
     sent = Attempt.objects.filter(operation__task__in=task_ids, operation__task__status=Status.COMPLETED)
     beyond = {each.task_id for each in audit.examine(audit.that_may_have_arrived(sent)) if each.beyond_start}
     found = {}
-    for task in tasks.only("status", "has_checks"):
+    for task in tasks.only("status", "has_checks", "reason"):
         if task.status != Status.COMPLETED:
             found[task.id] = Result.UNRESOLVED if task.status in UNFINISHED else Result.ENDED
-        elif task.in_doubt:
+        elif task.in_doubt or task.reason:
             found[task.id] = Result.UNRECONCILED
         elif task.id in beyond:
             found[task.id] = Result.MORE_AUTHORITY

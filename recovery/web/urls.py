@@ -8,6 +8,7 @@ from recovery.web import (
     hooks,
     inbox,
     metrics,
+    operations,
     practice,
     questions,
     rendering,
@@ -16,6 +17,7 @@ from recovery.web import (
     task_list,
     task_tabs,
     tasks,
+    vouching,
 )
 
 urlpatterns = [
@@ -48,8 +50,10 @@ urlpatterns = [
     path("grants/<uuid:grant_id>/narrow", grants.narrow, name="narrow"),
     path("grants/<uuid:grant_id>/renew", grants.renew, name="renew"),
     path("grants/<uuid:grant_id>/revoke", actions.revoke, name="revoke"),
+    path("operations/<uuid:operation_id>/content", operations.whole_content, name="content"),
     path("operations/<uuid:operation_id>/check", actions.check_again, name="check-again"),
-    path("operations/<uuid:operation_id>/confirm", questions.confirm_answer, name="confirm-answer"),
+    path("operations/<uuid:operation_id>/confirm", vouching.confirm_answer, name="confirm-answer"),
+    path("operations/<uuid:operation_id>/dispute", vouching.dispute, name="dispute"),
     path("operations/<uuid:operation_id>/reopen", actions.reopen, name="reopen"),
     path("operations/<uuid:operation_id>/acknowledge", actions.acknowledge, name="acknowledge"),
     path("questions/<uuid:question_id>", questions.question, name="question"),

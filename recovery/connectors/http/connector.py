@@ -92,6 +92,8 @@ class HttpConnector(Connector):
         return webhooks.judge(self._config.receipts, webhook, self._config.scope(request))
 
     def describe(self, *, operation_id: str, action: str, arguments: Arguments) -> Description:
+        with suppress(Invalid):  # the marker may have been set up since, in a field that has no room for it
+            arguments = self._marked(operation_id, arguments)
         return Description(
             how_to_find_out=f"Look for it at {self._host}, or ask whoever runs that service to search its log for",
             reference=operation_id,

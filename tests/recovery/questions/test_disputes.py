@@ -5,6 +5,7 @@ import json
 import pytest
 
 from recovery import reading
+from tests.pages import words
 from tests.recovery.outside.agents import Agent
 from tests.reporting import model_task, send
 from tests.servers.model import calls, done
@@ -124,3 +125,13 @@ def test_it_takes_an_owner_a_reason_and_something_to_dispute(world, wrongly_conf
     replies = [dispute(world, wrongly_confirmed, **each) for each in tries]
     assert [each.status_code for each in replies] == [403, 403, 422, 200, 409]
     assert "nothing to dispute" in json.loads(replies[-1].content)["detail"]
+
+
+def test_on_the_pages_it_says_what_will_happen_and_leads_to_the_question(world, wrongly_confirmed):
+    browser, path = world.browser(), f"/operations/{operation(wrongly_confirmed).id}/dispute"
+    assert path in browser.get(f"/tasks/{wrongly_confirmed.id}").text
+    assert "Nothing is sent. The books get an entry" in words(browser.get(path))
+    asked = words(browser.post(path, {"note": "No such payment"}, follow=True))
+    assert "an owner has said that this is wrong" in asked
+    task_page = browser.get(f"/tasks/{wrongly_confirmed.id}")
+    assert (path in task_page.text, "olga said that this result is wrong. No such" in words(task_page)) == (False, True)

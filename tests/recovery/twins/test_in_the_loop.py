@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from tests.reporting import model_task, received, send
+from tests.reporting import model_task, received, send, send_report, write
 from tests.servers.model import call, calls, done
 from tests.servers.shop import lost_answer, refusal, terms
 from tests.servers.stripe import refund
@@ -98,3 +98,13 @@ def test_where_nothing_shows_whether_two_ids_are_one_payment_a_person_is_asked(d
     desk.wait(minutes=5)
     desk.decide(task, "confirm")
     assert (question(task, 1).reason, len(stripe.all("refund"))) == ("may_repeat", 1)
+
+
+def test_a_corrected_report_goes_out_as_a_second_one_only_with_the_owners_leave(desk, shop, model):
+    desk.destination(shop.config(key_fields=["to"]))
+    again = send(report={"$artifact": "report.md"}, capyweb_repeat_of=1)
+    model.plan(calls(write("One")), calls(send_report()), calls(write("Two")), calls(send_report()), calls(again))
+    task = desk.start(model_task(checks=[{"kind": "applied", "destination": "shop", "carrying": "report.md"}]))
+    assert ("Yours was NOT sent" in model.results()[3], len(shop.effects)) == (True, 1)
+    desk.decide(task, "approve", step=1)
+    assert (ending(task), [each["report"] for each in received(shop)]) == ("completed", ["One", "Two"])

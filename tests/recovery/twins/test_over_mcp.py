@@ -12,6 +12,7 @@ from ledger.models import Operation
 from recovery.agent import control
 from recovery.mcp import tools
 from recovery.twins.models import ActionCall
+from tests.pages import words
 from tests.recovery.outside.agents import Agent
 from tests.reporting import ANA, BOB, received
 from tests.servers.shop import lost_answer, order, refusal
@@ -136,6 +137,8 @@ def test_a_denial_answers_a_repeat_and_the_corrected_call_asks_again(world, shop
     assert ("Fix the amount" in model.call("c")["message"], Operation.objects.count()) == (True, 1)
     model.call(key, amount="12.00")
     assert (question(model.task).reason, str(question(model.task).twin_id)) == ("after_denial", denied["id"])
+    page = words(world.browser().get(f"/questions/{question(model.task).id}"))
+    assert ("olga denied it" in page, "Fix the amount" in page, "differs in amount" in page) == (True, True, True)
     world.decide(model.task, "approve")
     assert [each["amount"] for each in received(shop)] == ["12.00"]
 
