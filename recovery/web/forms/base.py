@@ -1,6 +1,7 @@
 """What the forms share: sections, and settings that are read from and written to dotted paths."""
 
 import copy
+import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any, ClassVar
@@ -14,6 +15,8 @@ class Section:
     title: str
     names: tuple[str, ...]
     folded: bool = False
+    ending: str = ""
+    """A template that follows the fields of a folded section."""
 
 
 @dataclass(frozen=True)
@@ -22,10 +25,14 @@ class ShownSection:
     fields: list[BoundField]
     folded: bool
     open: bool
+    ending: str
 
 
 class SectionedForm(forms.Form):
     layout: ClassVar[tuple[Section, ...]] = ()
+    has_second_button: ClassVar[bool] = False
+    unfolded: tuple[Section, ...] = ()
+    """Folded sections to show open, besides those with an error."""
 
     def parts(self) -> Iterator[Section]:
         yield from self.layout
@@ -33,7 +40,8 @@ class SectionedForm(forms.Form):
     def sections(self) -> Iterator[ShownSection]:
         for section in self.parts():
             if fields := [self[name] for name in section.names if name in self.fields]:
-                yield ShownSection(section.title, fields, section.folded, open=any(field.errors for field in fields))
+                is_open = section in self.unfolded or any(field.errors for field in fields)
+                yield ShownSection(section.title, fields, section.folded, is_open, section.ending)
 
 
 def lines(**options: Any) -> forms.CharField:
@@ -53,6 +61,14 @@ def secret(*, required: bool = False, **options: Any) -> forms.CharField:
 def plain(**attributes: str) -> forms.TextInput:
     """For hosts, names and paths, which a phone must not correct."""
     return forms.TextInput({"autocapitalize": "none", "autocomplete": "off", "spellcheck": "false", **attributes})
+
+
+def plain_lines(*, rows: int = 2) -> forms.Textarea:
+    return forms.Textarea({**plain().attrs, "rows": rows})
+
+
+def seconds(label: str, help_text: str = "") -> forms.DecimalField:
+    return forms.DecimalField(label=label, help_text=help_text, required=False, min_value=0, max_digits=12)
 
 
 def optional(label: str, help_text: str = "") -> forms.CharField:
@@ -75,8 +91,8 @@ class SettingsForm(SectionedForm):
         if stored is None:
             return
         del self.fields["name"]
-        for name, path in self.paths.items():
-            if (value := self._stored_at(path)) is None:
+        for name in self.paths:
+            if (value := self.stored_for(name)) is None:
                 continue
             if name in self.unshown:
                 self.fields[name].required = False
@@ -86,28 +102,61 @@ class SettingsForm(SectionedForm):
 
     def settings(self) -> dict[str, Any]:
         settings = copy.deepcopy(dict(self.stored))
-        for name, path in self.paths.items():
-            *parents, last = path.split(".")
-            place, value = settings, self.cleaned_data[name]
-            for parent in parents:
-                place[parent] = place.get(parent) or {}
+        for name in self.paths:
+            if self._is_untouched(name):
+                continue
+            if (value := self.cleaned_data[name]) not in (None, "", []):
+                self.put(settings, name, value)
+            elif name not in self.unshown and self.stored_for(name) is not None:
+                self.remove(settings, name)
+        return settings
+
+    def put(self, settings: dict[str, Any], name: str, value: Any) -> None:
+        *parents, last = self.paths[name].split(".")
+        for parent in parents:
+            settings[parent] = settings.get(parent) or {}
+            settings = settings[parent]
+        settings[last] = value
+
+    def remove(self, settings: dict[str, Any], name: str) -> None:
+        """A group of settings goes with its last member."""
+        first, *rest = self.paths[name].split(".")
+        if rest:
+            place = settings[first]
+            for parent in rest[:-1]:
                 place = place[parent]
-            if value not in (None, "", []):
-                place[last] = value
-            elif name not in self.unshown:
-                place.pop(last, None)
-        return {name: value for name, value in settings.items() if value != {}}
+            del place[rest[-1]]
+        if not rest or not settings[first]:
+            del settings[first]
+
+    def stored_for(self, name: str) -> Any:
+        value: Any = self.stored
+        for step in self.paths[name].split("."):
+            value = value.get(step) if isinstance(value, dict) else None
+        return value
+
+    def fields_by_path(self) -> dict[str, str]:
+        """Where to show a rejection of each setting."""
+        return {path: name for name, path in self.paths.items()}
 
     def require_again(self, secret_field: str, *, moved: bool) -> None:
         """A stored secret is never sent to a new address."""
-        if moved and self._stored_at(self.paths[secret_field]) and not self.cleaned_data.get(secret_field):
+        if moved and self.stored_for(secret_field) and not self.cleaned_data.get(secret_field):
             self.add_error(secret_field, "Enter it again, since the server, or the way to it, has changed.")
 
-    def _stored_at(self, path: str) -> Any:
-        value: Any = self.stored
-        for step in path.split("."):
-            value = value.get(step) if isinstance(value, dict) else None
-        return value
+    def _is_untouched(self, name: str) -> bool:
+        """It came back as it was shown, so the stored value stays, even one that the field cannot spell exactly."""
+        if name not in self.initial or self.stored_for(name) is None:
+            return False
+        shown, typed = self.initial[name], self[name].data
+        if isinstance(shown, str) and isinstance(typed, str):
+            return _as_typed(shown) == _as_typed(typed)
+        return not self.fields[name].has_changed(shown, typed)
+
+
+def _as_typed(text: str) -> str:
+    """A browser has its own way of ending a line."""
+    return re.sub(r"\r\n?", "\n", text).strip()
 
 
 def origin(url: str) -> list[str]:

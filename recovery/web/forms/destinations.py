@@ -5,14 +5,12 @@ from typing import Any, ClassVar
 from django import forms
 
 from recovery.connectors.stripe.config import read_config
-from recovery.web.forms.base import Section, SettingsForm, optional, origin, plain, secret
+from recovery.web.forms.base import Section, SettingsForm, optional, origin, plain, seconds, secret
 from recovery.web.forms.listing import LISTING_PATHS, ListingFields
+from recovery.web.forms.proof import ANSWERS, FALLBACK, LOOKUP, PROOF_PATHS, VERDICTS, ProofFields
+from recovery.web.forms.sample import TRIAL, SampleFields
 
 _SECURITY = [("starttls", "STARTTLS"), ("tls", "TLS"), ("none", "None")]
-
-
-def _seconds(label: str, help_text: str = "") -> forms.DecimalField:
-    return forms.DecimalField(label=label, help_text=help_text, required=False, min_value=0, max_digits=12)
 
 
 def _certificate() -> forms.CharField:
@@ -58,7 +56,7 @@ class EmailForm(DestinationForm):
     imap_security = forms.ChoiceField(label="IMAP encryption", choices=_SECURITY, initial="tls")
     imap_port = forms.IntegerField(label="IMAP port", required=False)
     imap_folder = optional("Sent folder", "By default the one that is marked as Sent.")
-    timeout_seconds = _seconds("Seconds for one send", "600 by default. After a crash, a retry waits this out.")
+    timeout_seconds = seconds("Seconds for one send", "600 by default. After a crash, a retry waits this out.")
     ca_certificate = _certificate()
 
     @staticmethod
@@ -74,7 +72,7 @@ class EmailForm(DestinationForm):
 
     def settings(self) -> dict[str, Any]:
         settings = super().settings()
-        imap, stored_imap = settings.get("imap", {}), self.stored.get("imap") or {}
+        imap, stored_imap = settings.get("imap") or {}, self.stored.get("imap") or {}
         if imap.get("host") != stored_imap.get("host"):  # a login of its own was for the old server
             imap.pop("username", None)
             imap.pop("password", None)
@@ -85,7 +83,7 @@ class EmailForm(DestinationForm):
         return settings
 
 
-class HttpForm(ListingFields, DestinationForm):
+class HttpForm(SampleFields, ProofFields, ListingFields, DestinationForm):
     noun = "web service"
     about = "Posts JSON to an address, such as a CRM's or a payment service's."
     paths = {
@@ -99,27 +97,28 @@ class HttpForm(ListingFields, DestinationForm):
         "key_fields": "key_fields",
         "key_header": "idempotency.header",
         "key_seconds": "idempotency.window_seconds",
-        "lookup_url": "lookup.url",
-        "settle_seconds": "lookup.settle_seconds",
+        "repeats": "repeats",
         "receipt_secret": "receipts.secret",
         "method": "method",
         "timeout_seconds": "timeout_seconds",
         "source_url": "source_url",
         "account": "account",
         "ca_certificate": "ca_certificate",
+        **PROOF_PATHS,
         **LISTING_PATHS,
     }
-    unshown = ("url", "authorization", "lookup_url", "receipt_secret", "source_url", "list_url")
+    unshown = ("url", "authorization", "lookup_url", "fallback_url", "receipt_secret", "source_url", "list_url")
     layout = (
         Section("", ("name", "url", "authorization", "description")),
         Section(
             "What a grant can limit", ("resource_field", "amount_field", "currency_field", "incoming", "key_fields")
         ),
-        Section(
-            "Recovering without asking you",
-            ("key_header", "key_seconds", "lookup_url", "settle_seconds", "no_lookup", "receipt_secret"),
-            folded=True,
-        ),
+        ANSWERS,
+        Section("Recovering without asking you", ("key_header", "key_seconds", "repeats", "receipt_secret"), True),
+        LOOKUP,
+        VERDICTS,
+        FALLBACK,
+        TRIAL,
         Section("Comparing its list with the ledger", (*LISTING_PATHS, "no_listing"), folded=True),
         Section("Other settings", ("method", "timeout_seconds", "source_url", "account", "ca_certificate"), True),
     )
@@ -138,23 +137,20 @@ class HttpForm(ListingFields, DestinationForm):
     incoming = forms.BooleanField(label="The money comes in to you", required=False)
     key_fields = optional("Fields that identify one request", "Such as invoice. Put commas between several.")
     key_header = optional("Idempotency header", "Only if the service's manual says that it ignores a repeated key.")
-    key_seconds = _seconds("Seconds for which it remembers a key", "86400 is a day.")
-    lookup_url = optional("Lookup address", "With {operation_id} or {arguments.FIELD} in it. 200 means found.")
-    settle_seconds = _seconds("Seconds after which a miss proves that nothing happened", "Leave it empty if unsure.")
-    no_lookup = forms.BooleanField(label="Remove the stored lookup", required=False)
+    key_seconds = seconds("Seconds for which it remembers a key", "86400 is a day.")
+    repeats = forms.BooleanField(
+        label="Doing it twice does no harm",
+        required=False,
+        help_text="As with setting a status. Capyweb may then send again unasked. Never for a payment or a message.",
+    )
     receipt_secret = secret(
         label="Signing secret of its receipts", help_text="whsec_…, if it posts Standard Webhooks to /hooks/NAME here."
     )
     method = forms.ChoiceField(choices=[(each, each) for each in ("POST", "PUT", "PATCH", "DELETE")])
-    timeout_seconds = _seconds("Seconds for one request", "30 by default.")
+    timeout_seconds = seconds("Seconds for one request", "30 by default.")
     source_url = optional("Address of sources", "With {arguments.path} where a source's path goes.")
     account = optional("Account label", "While it stays the same, a new key counts as the same account.")
     ca_certificate = _certificate()
-
-    def __init__(self, *args: Any, **options: Any) -> None:
-        super().__init__(*args, **options)
-        if not self.stored.get("lookup"):
-            del self.fields["no_lookup"]
 
     @staticmethod
     def address(settings: dict[str, Any]) -> str:
@@ -163,24 +159,19 @@ class HttpForm(ListingFields, DestinationForm):
     def clean_incoming(self) -> bool | None:
         return self.cleaned_data["incoming"] or None  # the default is left unsaid
 
+    def clean_repeats(self) -> str | None:
+        return "safe" if self.cleaned_data["repeats"] else None
+
     def clean_key_fields(self) -> list[str]:
         return [name.strip() for name in self.cleaned_data["key_fields"].split(",") if name.strip()]
 
     def clean(self) -> None:
+        super().clean()
         url = self.cleaned_data.get("url")
         if url and self.stored and origin(url) != origin(self.stored["url"]):
             self.require_again("authorization", moved=True)
             if set(self.stored.get("secret_headers", ())) - {"Authorization"}:
                 self.add_error("url", "Secret headers were set through the API, so change its server there too.")
-        lookup, lookup_url = self.stored.get("lookup") or {}, self.cleaned_data.get("lookup_url")
-        if lookup_url and lookup.get("secret_headers") and origin(lookup_url) != origin(lookup["url"]):
-            self.add_error("lookup_url", "Its secret headers were set through the API, so change its server there too.")
-
-    def settings(self) -> dict[str, Any]:
-        settings = super().settings()
-        if self.cleaned_data.get("no_lookup"):
-            del settings["lookup"]
-        return settings
 
 
 class FilesForm(DestinationForm):
@@ -242,7 +233,7 @@ class AgentForm(DestinationForm):
     amount_field = optional("Argument with the amount of money")
     currency_field = optional("Argument with the currency")
     currency = optional("Or the currency, if it is always the same", "Such as USD.")
-    lease_seconds = _seconds("Seconds of silence before you are asked", "30 by default.")
+    lease_seconds = seconds("Seconds of silence before you are asked", "30 by default.")
 
     @staticmethod
     def address(settings: dict[str, Any]) -> str:

@@ -10,9 +10,10 @@ from ledger.errors import Rejected
 from ledger.models import Destination
 from recovery import destinations
 from recovery.web.access import Request, action, owner_form, page
-from recovery.web.forms.destinations import FORMS
+from recovery.web.forms.destinations import FORMS, HttpForm
+from recovery.web.forms.proof import FALLBACK, LOOKUP
 from recovery.web.rendering import form_page
-from recovery.web.settings import saving
+from recovery.web.settings import lookup_trial, lost_answers, saving
 
 
 @page
@@ -26,8 +27,14 @@ def destination_list(request: Request) -> HttpResponse:
     for destination in Destination.objects.order_by("name"):
         version, connector = destinations.current(destination)
         form = FORMS[destination.kind]
-        address = form.address(stored.unseal_config(version.sealed_config))
-        shown = {"name": destination.name, "noun": form.noun, "address": address, "traits": connector.traits}
+        config = stored.unseal_config(version.sealed_config)
+        shown = {
+            "name": destination.name,
+            "noun": form.noun,
+            "address": form.address(config),
+            "after_a_lost_answer": lost_answers.what_follows(destination.kind, config, connector.traits),
+            "weakness": lost_answers.weakness(destination.kind, config, connector.traits),
+        }
         listed.append(shown | {"hook": _hook(request, destination) if connector.traits.has_webhooks else ""})
     kinds = [{"kind": kind, "noun": form.noun, "about": form.about} for kind, form in FORMS.items()]
     return form_page(request, "settings/destinations.html", {"listed": listed, "kinds": kinds}, title="Destinations")
@@ -38,29 +45,38 @@ def add_destination(request: Request, kind: str) -> HttpResponse:
     if kind not in FORMS:
         raise Http404
     form = FORMS[kind](request.POST or None)
-    if form.is_valid():
+    tried = None
+    if isinstance(form, HttpForm) and form.is_trial:
+        tried = lookup_trial.run(form)
+    elif form.is_valid():
         try:
             made = destinations.create(name=saving.name_in(form), kind=kind, config=form.settings(), by=request.user)
         except Rejected as error:
             saving.show(form, error, "config.")
         else:
             return saving.saved(request, made.destination.name, destinations.probe(made.destination), "destinations")
-    return saving.page(request, form, f"Connect a {form.noun}", "destinations")
+    return saving.page(request, form, f"Connect a {form.noun}", "destinations", tried=tried)
 
 
 @owner_form
 def change_destination(request: Request, name: str) -> HttpResponse:
     destination = Destination.objects.get(name=name)
-    before = stored.unseal_config(stored.current_version(destination).sealed_config)
+    version, connector = destinations.current(destination)
+    before = stored.unseal_config(version.sealed_config)
     form = FORMS[destination.kind](request.POST or None, stored=before)
-    if form.is_valid():
+    if weakness := lost_answers.weakness(destination.kind, before, connector.traits):
+        form.unfolded = (LOOKUP, FALLBACK) if "no_fallback" in form.fields else (LOOKUP,)
+    tried = None
+    if isinstance(form, HttpForm) and form.is_trial:
+        tried = lookup_trial.run(form)
+    elif form.is_valid():
         try:
             destinations.configure(destination, config=form.settings(), by=request.user)
         except Rejected as error:
             saving.show(form, error, "config.")
         else:
             return saving.saved(request, name, destinations.probe(destination), "destinations")
-    return saving.page(request, form, f"Change {name}", "destinations")
+    return saving.page(request, form, f"Change {name}", "destinations", tried=tried, warning=weakness)
 
 
 @action

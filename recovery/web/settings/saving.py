@@ -27,11 +27,11 @@ def name_in(form: SettingsForm) -> str:
 
 
 def show(form: SettingsForm, error: Rejected, prefix: str = "") -> None:
-    show_rejection(form, error, {prefix + path: name for name, path in form.paths.items()})
+    show_rejection(form, error, {prefix + path: name for path, name in form.fields_by_path().items()})
 
 
-def page(request: Request, form: SettingsForm, title: str, tab: str) -> HttpResponse:
-    return single_form(request, form, title, submit="Save and test", back=(reverse(tab), tab.capitalize()))
+def page(request: Request, form: SettingsForm, title: str, tab: str, **context: object) -> HttpResponse:
+    return single_form(request, form, title, submit="Save and test", back=(reverse(tab), tab.capitalize()), **context)
 
 
 def saved(request: Request, name: str, found: Probe, tab: str) -> HttpResponse:

@@ -2,20 +2,16 @@
 
 import pytest
 
-from ledger import destinations as stored
 from ledger.models import Destination
 from recovery.connectors.registry import KINDS
 from recovery.web.forms.destinations import FORMS
 from tests.pages import words
+from tests.recovery.web.settings.forms import as_shown, settings_of
 from tests.servers.receiver import Receiver
 from tests.servers.smtp import SmtpServer
 from tests.world import standing
 
 SECRET = "s3cret-0123456789-abcdef"
-
-
-def settings_of(name):
-    return stored.unseal_config(stored.current_version(stored.named(name)).sealed_config)
 
 
 def mailbox(smtp, **more):
@@ -84,7 +80,7 @@ def test_a_change_keeps_what_the_form_does_not_show(world, shop, owner):
     world.destination(config | {"url": f"{shop.url}/hooks/{SECRET}"})
     before, url = settings_of("shop"), "/settings/destinations/shop/change"
     assert SECRET not in owner.get(url).text + owner.get("/settings/destinations").text
-    form = {"method": "POST", "resource_field": "to", "timeout_seconds": 10, "settle_seconds": 9}
+    form = as_shown(owner.get(url).text) | {"settle_seconds": 9}
     owner.post(url, form)
     assert settings_of("shop") == before | {"method": "POST", "lookup": before["lookup"] | {"settle_seconds": 9}}
     assert owner.post(url, form | {"url": "http://localhost:1/"}).status_code == 422
