@@ -26,6 +26,11 @@ from recovery.web.words import count, span
 _SECONDS = 15  # a person is waiting
 _MOST_RECORDS = 5
 _MOST_CHARACTERS = 3000
+_RULE_OUT = "A wrong address or key may also show nothing. To rule that out, try an action that did happen."
+_NO_SUCH_LIST = (
+    "The reply was 404 Not Found, where an empty list was to be expected. Check the lookup address and the "
+    "Authorization header: if either is wrong, everything seems missing, and may be done twice."
+)
 _FOR_A_RECORD = {
     "applied": "Capyweb would call it done, and not send it again.",
     "pending": "Capyweb would wait, and keep looking.",
@@ -81,16 +86,15 @@ def _after_a_lost_answer(trial: Trial, config: Config, weakness: str) -> Verdict
             reasons = _found_by(result, trial.operation_id, config), result.summary, _FOR_A_RECORD[result.status]
             verdict = Verdict("success" if result.status == "applied" else "warning", "Found", reasons)
         case Absent():
-            check = "A wrong address also shows nothing. To rule that out, try an action that did happen."
-            verdict = Verdict("", "Not there", (result.summary, _sends_again(config), check))
+            verdict = Verdict("", "Not there", (result.summary, _sends_again(config), _RULE_OUT))
         case CannotTell():
             verdict = Verdict("warning", "Cannot tell", (result.summary, _in_doubt(config)))
             if not weakness or result.failed:
                 verdict = replace(verdict, mends=_mends(result, trial.reply, config))
         case Lookalikes():
             verdict = _among_lookalikes(result, trial.reply, config)
-    if weakness:
-        verdict = replace(verdict, tone="warning", mends=(weakness, *verdict.mends))
+    if doubts := [each for each in (weakness, _about_a_missing_list(trial.reply, config)) if each]:
+        verdict = replace(verdict, tone="warning", mends=(*doubts, *verdict.mends))
     return _showing(verdict, result, trial.reply)
 
 
@@ -121,13 +125,17 @@ def _among_lookalikes(seen: Lookalikes, reply: Reply | None, config: Config) -> 
     if isinstance(if_one_appears, Found):
         reasons.append("If one new record matched, and no other action could have made it, it would be found.")
     else:
-        reasons.append(f"Even with a new record it could not tell. {if_one_appears.summary}")
+        reasons.append("Even with a new record, it could not tell.")
     if isinstance(if_none_does, Absent):
         reasons.append(f"If none did, it would be missing. {_sends_again(config)}")
     elif isinstance(if_one_appears, Found):
         reasons.append(f"If none did, it could not tell. {if_none_does.summary}")
     else:
         reasons.append(_in_doubt(config))
+    if not seen.records:
+        reasons.append(_RULE_OUT)
+    elif odd := next((record for record in seen.records if record.status != "applied"), None):
+        reasons.append(f"Of a record like one of these it would say: \u201c{odd.summary}\u201d")
 
     mends = [] if seen.is_whole else [_about_pages(reply, config)]
     if any(not record.reference for record in seen.records):
@@ -187,6 +195,14 @@ def _mends(result: CannotTell, reply: Reply | None, config: Config) -> tuple[str
         if config.marker:
             mends.append("Older records have no marker. Once an action has been sent with one, try its id.")
     return (*mends, *_about_settling(config))
+
+
+def _about_a_missing_list(reply: Reply | None, config: Config) -> str:
+    """Some services answer 404 for what a key may not see."""
+    assert config.lookup
+    query = config.lookup.queries[-1]
+    reads_a_list = not query.url.path_placeholders and bool(query.match or not query.url.placeholders)
+    return _NO_SUCH_LIST if reply and reply.status == 404 and reads_a_list else ""
 
 
 def _about_pages(reply: Reply | None, config: Config) -> str:

@@ -50,6 +50,8 @@ def verdict(page):
         (BY_TITLE | WHOLE, (200, OLD), ["2 records match now", "counts as whole", "would be found", "send it again"]),
         (BY_TITLE, (200, OLD), ["2 records match now", "only one page", "Even with a new", "Say when the list is"]),
         (BY_TITLE | WHOLE, (200, [{"title": "Backup"}]), ["1 record matches now", "Even with a new", "own id"]),
+        (BY_TITLE, (404, {}), ["where an empty list was to be expected"]),
+        (BY_TITLE | {"lookup_expect": "state = open"}, (200, OLD), ["differs in state"]),
         (BY_TITLE, (200, []), ["Nothing matches now", "would be found"]),
         (BY_TITLE | {"lookup_records": "data"}, (200, {"items": OLD}), ["which field holds the records", '"items"']),
         ({"lookup_url": "/orders?q={arguments.title}"}, (200, OLD), ["Cannot tell", "Give the lookup a match"]),
