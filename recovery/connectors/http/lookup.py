@@ -30,6 +30,10 @@ FLAW = f"Its lookup is only a search, so after a lost answer a hit proves nothin
 _NEXT_LINK = re.compile(r'rel\s*=\s*"?[^";,]*\bnext\b', re.IGNORECASE)
 _NEXT_FIELD = re.compile(r"has_?more|(@odata\.)?next_?(page|cursor|link|url|token|page_?token)?", re.IGNORECASE)
 _NOT_THIS_ONE = CannotTell("The destination answered with a record that is not this one.")
+_NO_SUCH_LIST = (
+    "The destination answered 404 where an empty list was to be expected. Check the lookup's address, and that the "
+    "key may see the list."
+)
 _SEARCH_HIT = CannotTell(f"The search finds something, but nothing shows that it is this one. {_HOW_TO_MEND}")
 
 
@@ -101,9 +105,10 @@ class _Search:
     deadline: float
 
     def result(self) -> LookupResult:
-        # A search that finds nothing gives an empty list. Its 404 means that the search itself is not there.
-        if self._reply.status == 404 and not (self.query.records and not self.query.url.path_placeholders):
+        if self._reply.status == 404 and not self._is_a_search:
             return Lookalikes((), self._miss(), is_whole=True) if self._is_by_content else self._miss()
+        if self._reply.status == 404:
+            raise _Unanswered(_NO_SUCH_LIST)
         if self._reply.status != 200:
             raise _Unanswered(f"The destination answered the lookup with {self._reply}.")
         held = self._held(self._document)
@@ -189,6 +194,18 @@ class _Search:
 
     def _held(self, document: Any) -> Any:
         return pick(document, self.query.records) if self.query.records else document
+
+    @property
+    def _is_a_search(self) -> bool:
+        """One that finds nothing gives an empty list. Its 404 says that the list is not there, or not for this key."""
+        query, in_path = self.query, self.query.url.path_placeholders
+        if any(map(is_an_id, in_path)):
+            return False
+        if query.complete is not None or not query.url.placeholders:
+            return True
+        if in_path:
+            return not set(query.placeholders) <= set(in_path)
+        return bool(query.records or query.match or self.config.marker or not any(map(is_an_id, query.placeholders)))
 
     @property
     def _is_bare(self) -> bool:

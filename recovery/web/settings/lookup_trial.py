@@ -27,10 +27,6 @@ _SECONDS = 15  # a person is waiting
 _MOST_RECORDS = 5
 _MOST_CHARACTERS = 3000
 _RULE_OUT = "A wrong address or key may also show nothing. To rule that out, try an action that did happen."
-_NO_SUCH_LIST = (
-    "The reply was 404 Not Found, where an empty list was to be expected. Check the lookup address and the "
-    "Authorization header: if either is wrong, everything seems missing, and may be done twice."
-)
 _FOR_A_RECORD = {
     "applied": "Capyweb would call it done, and not send it again.",
     "pending": "Capyweb would wait, and keep looking.",
@@ -93,8 +89,8 @@ def _after_a_lost_answer(trial: Trial, config: Config, weakness: str) -> Verdict
                 verdict = replace(verdict, mends=_mends(result, trial.reply, config))
         case Lookalikes():
             verdict = _among_lookalikes(result, trial.reply, config)
-    if doubts := [each for each in (weakness, _about_a_missing_list(trial.reply, config)) if each]:
-        verdict = replace(verdict, tone="warning", mends=(*doubts, *verdict.mends))
+    if weakness:
+        verdict = replace(verdict, tone="warning", mends=(weakness, *verdict.mends))
     return _showing(verdict, result, trial.reply)
 
 
@@ -195,14 +191,6 @@ def _mends(result: CannotTell, reply: Reply | None, config: Config) -> tuple[str
         if config.marker:
             mends.append("Older records have no marker. Once an action has been sent with one, try its id.")
     return (*mends, *_about_settling(config))
-
-
-def _about_a_missing_list(reply: Reply | None, config: Config) -> str:
-    """Some services answer 404 for what a key may not see."""
-    assert config.lookup
-    query = config.lookup.queries[-1]
-    reads_a_list = not query.url.path_placeholders and bool(query.match or not query.url.placeholders)
-    return _NO_SUCH_LIST if reply and reply.status == 404 and reads_a_list else ""
 
 
 def _about_pages(reply: Reply | None, config: Config) -> str:

@@ -197,3 +197,20 @@ def test_a_record_that_names_the_operation_and_fails_the_match_is_not_absent(api
     operation = search(api, complete={})
     api.answer = reply(200, {"data": [OTHER | {"memo": operation.id}]})
     assert verdict(operation.look_up()) == "CannotTell"
+
+
+@pytest.mark.parametrize(
+    ("path", "settings", "expected"),
+    [
+        ("/invoices/{arguments.reference}", {"records": "data"}, "Absent"),
+        ("/invoice?ref={operation_id}", {}, "Absent"),
+        ("/invoices?q={arguments.reference}", {}, "CannotTell failed"),
+        ("/invoices", {"match": {"ref": "{operation_id}"}}, "CannotTell failed"),
+        ("/books/{arguments.reference}/invoices", {"match": {"total": "{arguments.amount}"}}, "CannotTell failed"),
+    ],
+)
+def test_a_404_is_a_miss_only_where_the_address_names_one_record(
+    api: HttpServer, path: str, settings: dict[str, Any], expected: str
+) -> None:
+    api.answer = reply(404)
+    assert verdict(invoice(api, path, **settings).look_up()) == expected

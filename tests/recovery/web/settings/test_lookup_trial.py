@@ -55,7 +55,7 @@ def verdict(page):
         (BY_TITLE, (200, []), ["Nothing matches now", "would be found"]),
         (BY_TITLE | {"lookup_records": "data"}, (200, {"items": OLD}), ["which field holds the records", '"items"']),
         ({"lookup_url": "/orders?q={arguments.title}"}, (200, OLD), ["Cannot tell", "Give the lookup a match"]),
-        ({"lookup_url": "/orders?q={arguments.title}"}, (404, {}), ["Not there", "Give the lookup a match"]),
+        ({"lookup_url": "/orders?q={arguments.title}"}, (404, {}), ["Cannot tell", "Give the lookup a match"]),
         (
             {"lookup_url": "/orders/{answer.id}", "sample_answer": f"id = {SENT}"},
             None,
