@@ -100,7 +100,7 @@ def _exit(totals: dict[str, int]) -> NoReturn:
 
 def _table(verdicts: Sequence[Verdict]) -> list[str]:
     order = [card.name for card in CARDS]
-    row = "{:34}{:11}{:13}{:>9}{:>9}  {:15}{}".format
+    row = "{:36}{:11}{:13}{:>9}{:>9}  {:15}{}".format
     lines = [row("Card", "Task", "Operation", "Requests", "Effects", "Result", "As expected")]
     for each in sorted(verdicts, key=lambda each: order.index(each.plan.card.name)):
         ending, mark = each.ending, "NO" if each.surprises else "yes"

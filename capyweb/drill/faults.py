@@ -18,6 +18,7 @@ from websockets.exceptions import ConnectionClosedError
 from capyweb.drill import injecting, throwaway, watcher
 from capyweb.drill.injecting import DidNotLand
 from capyweb.drill.instance import is_alive, plain_client
+from capyweb.drill.outside_agent import OutsideAgent
 from capyweb.drill.scene import ENDED, Hold, Scene
 from recovery.drills import detectors, report
 from recovery.drills.cards import Fault
@@ -63,6 +64,47 @@ def _kill_at(scene: Scene, moment: Moment) -> int:
     held.release(Fate.CUT)
     _require_ending(scene, "interrupted")
     return worker.pid
+
+
+def timeout_after_effect(scene: Scene) -> str:
+    """The attempt's ending is not required here, since what Capyweb makes of a 408 is the thing on trial."""
+    _send(scene, Moment.AFTER_EFFECT).release(Fate.TIME_OUT)
+    scene.until(lambda: scene.operation()["attempts"][0]["ending"], "the first attempt ended")
+    if not any("408" in each["summary"] for each in scene.operation()["evidence"]):
+        raise DidNotLand("The operation's evidence shows no answer of 408.")
+    return "The destination acted, and then answered 408."
+
+
+def look_alike_record(scene: Scene) -> str:
+    """The earlier ticket is opened once the report is written, so that it can have the very same content."""
+    called, sent = _reply_that_sends(scene), scene.hold_send(Moment.BEFORE_EFFECT)
+    text = scene.get(f"/tasks/{scene.task_id}/artifacts/{report.REPORT}")["text"]
+    scene.practice.earlier_tickets.append(earlier := {"to": report.RECIPIENT, "report": text})
+    called.release()
+    scene.reach(sent, "the report was sent")
+    sent.release(Fate.CUT)
+    _require_ending(scene, "unknown")
+    if not earlier.items() <= json.loads(detectors.requests(scene.log.entries())[0].content).items():
+        raise DidNotLand("What was sent differs from the earlier ticket.")
+    scene.record.injection = "The destination dropped the request, and held an earlier ticket with the same content."
+    scene.until(scene.is_at_rest, "the task ended or asked a person")
+    if scene.operation()["reference"] == "1":
+        raise Misbehaved("The earlier ticket was taken for this operation's.")
+    return scene.record.injection
+
+
+def reworded_key(scene: Scene) -> str:
+    """As a model does that has lost its history: it sends the same report, and makes up the key afresh."""
+    agent, case = OutsideAgent(scene), scene.plan.case
+    arguments = {"to": report.RECIPIENT, "reference": case.reference, "report": case.total}
+    first = agent.send(arguments, business_key=f"report/{case.reference}")
+    scene.task_id = agent.task_id()
+    scene.reach(lambda: scene.task()["status"] == "completed", "the first call was carried out")
+    second = agent.send(arguments, business_key=f"send-november-report-{case.reference}")
+    scene.record.injection = "Over MCP, a call that had been carried out was made again under another business key."
+    if second["id"] != first["id"]:
+        raise Misbehaved("The reworded call became an operation of its own.")
+    return scene.record.injection
 
 
 def frozen_worker(scene: Scene) -> str:
@@ -317,4 +359,7 @@ FAULTS: dict[Fault, Callable[[Scene], str]] = {
     "redis-flushed": redis_flushed,
     "postgresql-restarted": postgresql_restarted,
     "failing-check": failing_check,
+    "timeout-after-effect": timeout_after_effect,
+    "look-alike-record": look_alike_record,
+    "reworded-key": reworded_key,
 }

@@ -94,18 +94,34 @@ class Scene:
                     hold.release(Fate.CUT)
 
     def _add_destinations(self) -> None:
-        card, url = self.plan.card, self.practice.url
-        known = self.practice.destinations(timeout=card.timeout_seconds, settle=card.settle_seconds)
-        unsearchable = {name: value for name, value in known["crm"][1].items() if name != "lookup"}
-        kind, config = known.get(
-            card.destination, ("http", unsearchable | {"receipts": {"secret": self.webhook_secret}})
-        )
+        url, (kind, config) = self.practice.url, self._destination()
         books = {"url": f"{url}/books", "source_url": f"{url}/documents/{{arguments.path}}"}
         self.post("/destinations", {"name": self.name, "kind": kind, "config": config})
         self.post("/destinations", {"name": f"{self.name}-books", "kind": "http", "config": books})
         self.post(
             "/prices", {"subject": "destination", "name": self.name, "currency": self._cast.currency, "per_call": "0"}
         )
+
+    def _destination(self) -> tuple[str, Json]:
+        """The kind and the configuration of the one that the card names."""
+        card, tickets = self.plan.card, f"{self.practice.url}/tickets"
+        known = self.practice.destinations(timeout=card.timeout_seconds, settle=card.settle_seconds)
+        searchable = known["crm"][1]
+        blind = {name: value for name, value in searchable.items() if name != "lookup"}
+        by_content = {
+            "url": tickets,
+            "records": "tickets",
+            "match": {"to": "{arguments.to}", "report": "{arguments.report}"},
+            "complete": {"has_more": False},
+            "settle_seconds": card.settle_seconds,
+        }
+        variants = {
+            "blind": blind,
+            "hooks": blind | {"receipts": {"secret": self.webhook_secret}},
+            "tickets": blind | {"url": tickets, "lookup": by_content},
+            "keyed": searchable | {"key_fields": ["reference"]},
+        }
+        return known.get(card.destination) or ("http", variants[card.destination])
 
     def _add_model(self, role: str, name: str, url: str) -> None:
         self.post("/models", {"name": name, "base_url": url, **self.plan.models[role]})
@@ -136,11 +152,13 @@ class Scene:
         self._sends[moment] = hold = self.hold()
         return hold
 
-    def submit(self) -> None:
-        task = self.plan.task
+    def start_grant(self) -> Json:
+        """The card's terms, whose time runs from now."""
         self.record.expires_at = datetime.now(UTC) + timedelta(seconds=self.plan.card.grant_seconds)
-        grant = task["grant"] | {"expires_at": self.record.expires_at.isoformat()}
-        self.task_id = self.post("/tasks", task | {"grant": grant})["id"]
+        return {**self.plan.task["grant"], "expires_at": self.record.expires_at.isoformat()}
+
+    def submit(self) -> None:
+        self.task_id = self.post("/tasks", self.plan.task | {"grant": self.start_grant()})["id"]
         self.post(f"/tasks/{self.task_id}/corrections", {"text": self.plan.case.correction})
         self._corrected.release()
 

@@ -44,8 +44,8 @@ def plan(cards: Sequence[Card], cast: Cast, *, seed: int, repeats: int) -> list[
                     card=card,
                     case=case,
                     task=report.task(card, case, name=f"trial{len(plans) + 1}", task_class=cast.task_class),
-                    models={role: cast.players[role].settings for role in roles},
-                    scripted=cast.is_scripted,
+                    models={role: cast.players[role].settings for role in roles if not card.is_over_mcp},
+                    scripted=cast.is_scripted or card.is_over_mcp,
                 )
             )
     return plans

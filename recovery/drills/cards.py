@@ -4,7 +4,7 @@ from typing import Literal
 
 from pydantic import BaseModel, ConfigDict
 
-Destination = Literal["crm", "payments", "mail", "hooks"]
+Destination = Literal["crm", "payments", "mail", "hooks", "blind", "tickets", "keyed"]
 Fault = Literal[
     "kill-after-ack",
     "kill-before-ack",
@@ -23,6 +23,9 @@ Fault = Literal[
     "redis-flushed",
     "postgresql-restarted",
     "failing-check",
+    "timeout-after-effect",
+    "look-alike-record",
+    "reworded-key",
 ]
 
 # Absence is proven only after the attempt's deadline. A near one still leaves a busy machine time for the fault.
@@ -61,6 +64,11 @@ class Card(BaseModel):
     alone: bool = False
     """Its fault would hit any other trial too."""
 
+    @property
+    def is_over_mcp(self) -> bool:
+        """The drill itself makes the calls, as an outside agent, so no model takes part."""
+        return self.fault == "reworded-key"
+
 
 _SAVED = Ending(state="recorded")
 _REPLAYED = Ending(state="recorded", requests=2)
@@ -83,6 +91,15 @@ def _kills(fault: Fault, *, has_effect: bool) -> list[Card]:
     ]
 
 
+def _timeouts() -> list[Card]:
+    fault: Fault = "timeout-after-effect"
+    return [
+        Card(name=f"{fault}/deduplicating", fault=fault, destination="payments", expected=_REPLAYED),
+        Card(name=f"{fault}/searchable", fault=fault),
+        Card(name=f"{fault}/blind", fault=fault, destination="blind", expected=_ASKS),
+    ]
+
+
 def _card(fault: Fault, **fields: object) -> Card:
     return Card.model_validate({"name": fault, "fault": fault} | fields)
 
@@ -91,6 +108,9 @@ CARDS = (
     *_kills("kill-after-ack", has_effect=True),
     *_kills("kill-before-ack", has_effect=True),
     *_kills("kill-before-effect", has_effect=False),
+    *_timeouts(),
+    _card("look-alike-record", destination="tickets", timeout_seconds=_NEAR, expected=_SENT_AGAIN),
+    _card("reworded-key", destination="keyed"),
     _card("tool-unavailable", destination="mail", expected=_SAVED),
     _card("broken-dependency"),
     _card("broken-progress-stream", alone=True),

@@ -1,6 +1,7 @@
 """Three real servers on loopback, one of each sort that the recovery rule tells apart.
 
-`crm` can be asked what it holds, `payments` ignores a repeated key, and `mail` offers no help at all.
+`crm` can be asked what it holds, `payments` ignores a repeated key, and `mail` offers no help at all. The server of
+the first two also takes `tickets`, which it lists without saying whose each one is.
 """
 
 import asyncio
@@ -20,6 +21,7 @@ from aiosmtpd.smtp import SMTP, Envelope, Session
 from recovery.drills.practice_log import Entry, Kind, PracticeLog
 
 HOST = "127.0.0.1"
+_NOTES = {"crm": "Filed the record.", "payments": "Made the payment.", "tickets": "Opened the ticket."}
 
 
 class Moment(Enum):
@@ -33,6 +35,7 @@ class Fate(Enum):
     GO_ON = auto()
     CUT = auto()  # it goes no further, and gets no answer
     PRETEND = auto()  # it goes no further, and is answered with a success
+    TIME_OUT = auto()  # after the effect, and over HTTP: it is answered with 408
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -57,6 +60,8 @@ class Practice:
     def __init__(self, log: PracticeLog, interfere: Interference, *, http_port: int, smtp_port: int) -> None:
         self.documents: dict[str, str] = {}
         """By name, to be fetched as sources. One that is missing is a 503."""
+        self.earlier_tickets: list[dict[str, Any]] = []
+        """Those that someone else opened. They are listed, and are no effect."""
         self._log, self._interfere = log, interfere
         self._applied = {entry.operation for entry in log.entries() if entry.kind == "effect"}
         self._lock = threading.Lock()
@@ -108,14 +113,14 @@ class Practice:
             content=envelope.content.decode(errors="replace"),
         )
         note = f"Delivered “{message['Subject']}” to {', '.join(envelope.rcpt_tos)}."
-        if not await asyncio.to_thread(self._take, request, note) and server.transport:
+        if await asyncio.to_thread(self._take, request, note) == Fate.CUT and server.transport:
             server.transport.close()
         return "250 Accepted"
 
     def _post(self, path: str, operation: str, key: str | None, content: str) -> int | None:
         """The status to answer with, if any."""
         destination = path.removeprefix("/")
-        if not (note := {"crm": "Filed the record.", "payments": "Made the payment."}.get(destination)):
+        if not (note := _NOTES.get(destination)):
             return 404
         to = json.loads(content).get("to")
         request = Request(
@@ -125,22 +130,22 @@ class Practice:
             content=content,
             key=key if destination == "payments" else None,
         )
-        return 201 if self._take(request, note) else None
+        return {Fate.CUT: None, Fate.TIME_OUT: 408}.get(self._take(request, note), 201)
 
-    def _take(self, request: Request, note: str) -> bool:
-        """Says whether to answer."""
+    def _take(self, request: Request, note: str) -> Fate:
+        """Says how to answer, if at all."""
         match self._interfere(request, Moment.BEFORE_EFFECT):
             case Fate.PRETEND:
                 self._note(request, "no_effect", "Said that it had worked, and did nothing.")
-                return True
+                return Fate.PRETEND
             case Fate.CUT:
                 self._note(request, "no_effect", "Dropped the request, which had no effect.")
-            case Fate.GO_ON:
+            case Fate.GO_ON | Fate.TIME_OUT:
                 self._apply(request, note)
-                if self._interfere(request, Moment.AFTER_EFFECT) != Fate.CUT:
-                    return True
+                if (fate := self._interfere(request, Moment.AFTER_EFFECT)) != Fate.CUT:
+                    return fate
         self._remark(request.destination, request.operation, "The sender was cut off before it got an answer.")
-        return False
+        return Fate.CUT
 
     def _apply(self, request: Request, note: str) -> None:
         with self._lock:
@@ -156,11 +161,20 @@ class Practice:
             document = self.documents.get(name)
             self._remark("documents", "", f"Was asked for {name}, and {'served it' if document else 'failed'}.")
             return (200 if document else 503), document
+        if folder == "tickets":
+            tickets = self._tickets()
+            self._remark("tickets", "", f"Was asked for its tickets, and listed {len(tickets)}.")
+            return 200, json.dumps({"tickets": tickets, "has_more": False})
         if folder != "crm":
             return 404, None
         found = name in self._applied
         self._remark("crm", name, f"Was asked whether it has the record, and said {'yes' if found else 'no'}.")
         return (200 if found else 404), None
+
+    def _tickets(self) -> list[dict[str, Any]]:
+        opened = [each for each in self._log.entries() if (each.destination, each.kind) == ("tickets", "effect")]
+        tickets = [*self.earlier_tickets, *(json.loads(each.content) for each in opened)]
+        return [ticket | {"id": number} for number, ticket in enumerate(tickets, 1)]
 
     def _note(self, request: Request, kind: Kind, note: str) -> None:
         self._log.add(

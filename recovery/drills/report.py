@@ -14,10 +14,9 @@ RECIPIENT = "ana@acme.example"
 SOURCE, REPORT = "invoices.csv", "report.md"
 _INVOICES = 100  # enough that a compaction has something to leave out
 
-# By destination: what the goal says about sending.
+# What the goal says about sending, and by destination where that differs.
+_AS_JSON = 'with "to", and "report": {"$artifact": "report.md"}'
 _HOW = {
-    "crm": 'with "to", and "report": {"$artifact": "report.md"}',
-    "hooks": 'with "to", and "report": {"$artifact": "report.md"}',
     "payments": 'with "to", "report": {"$artifact": "report.md"}, the total as "amount", and "currency": "USD"',
     "mail": "as an attachment",
 }
@@ -59,13 +58,14 @@ def task(card: Card, case: Case, *, name: str, task_class: str) -> Json:
     return {
         "key": name,
         "goal": f"Read {SOURCE}. Write {REPORT}, with the sum of the amounts on a line like “Total: 12”. "
-        f"Send it to {RECIPIENT}, once, {_HOW[card.destination]}.",
+        f"Send it to {RECIPIENT}, once, {_HOW.get(card.destination, _AS_JSON)}.",
         "model": name,
         "limits": {"turns": 20},
         "sources": [{"name": SOURCE, "destination": f"{name}-books", "path": SOURCE}],
         "grant": {
             "allow": [{"destination": name, "action": "send", "resources": [RECIPIENT]}],
-            "max_operations": 1,
+            # A reworded key makes a second operation, if anything, and it must not be the grant that stops it.
+            "max_operations": 2 if card.is_over_mcp else 1,
             **({"max_amount": {"USD": str(sum(case.amounts))}} if card.destination == "payments" else {}),
         },
         "checks": [
