@@ -1,7 +1,7 @@
 PYTHON ?= python3
 PORT ?= 8000
 
-.PHONY: install demo test drill soak lint real-model real-model-solve
+.PHONY: install demo test drill soak lint real-model real-model-solve real-gitea
 .PHONY: bench-journal bench-turns bench-export bench-comparison bench-skills bench-validator bench-backup
 .PHONY: bench bench-idle bench-scale bench-recovery
 
@@ -56,6 +56,9 @@ bench-scale: install
 real-model: install
 	@.venv/bin/python -m pip install --quiet --disable-pip-version-check -c constraints.txt -e '.[real-model]'
 	.venv/bin/python -m tests.real_model.run $(if $(MODEL),--model '$(MODEL)') $(if $(BASE_URL),--base-url '$(BASE_URL)')
+
+real-gitea: install
+	.venv/bin/pytest --quiet --capture=no --timeout 600 tests/real_gitea/trial.py
 
 drill: install
 	.venv/bin/capyweb drill
