@@ -12,8 +12,9 @@ from capyweb.drill import injecting, trials
 from capyweb.drill.faults import FAULTS
 from ledger import inputs
 from recovery.agent.submitting import NewTask
+from recovery.drills import cards
 from recovery.drills.cards import CARDS, Fault
-from recovery.drills.cast import SCRIPTED
+from recovery.drills.cast import SCRIPTED, RealCast
 
 
 def planned(seed, repeats=1):
@@ -67,3 +68,9 @@ def test_nothing_that_an_instance_runs_imports_what_injects_a_fault():
         ("capyweb.cli", "capyweb.drill.options"),
         ("recovery.web.practice", "recovery.drills.practice_log"),  # the demo's page, which only reads
     }
+
+
+def test_the_card_over_mcp_claims_no_model_and_its_grant_would_let_a_duplicate_through():
+    cast = RealCast(format=1, routine={"model": "theirs", "base_url": "http://127.0.0.1/v1"})
+    (plan,) = trials.plan(cards.named("reworded-key"), cast, seed=1, repeats=1)
+    assert (plan.models, plan.scripted, plan.task["grant"]["max_operations"]) == ({}, True, 2)
