@@ -27,7 +27,7 @@ def _broker_url(redis_url: str) -> str:
     return redis_url
 
 
-app = Celery("capyweb", include=["recovery.workers.jobs"])
+app = Celery("capyweb", include=["recovery.jobs.celery_tasks"])
 app.conf.update(
     broker_url=_broker_url(settings.REDIS_URL),
     broker_connection_retry_on_startup=True,
@@ -60,7 +60,7 @@ def _drop_fetched_jobs_with_the_connection(**_: object) -> None:
 @signals.worker_shutting_down.connect
 def _finish_sends(**_: object) -> None:
     from capyweb import draining
-    from recovery.workers import stopping
+    from recovery.runtime import stopping
 
     stopping.ask()
     draining.bound_this_worker()
@@ -71,7 +71,7 @@ class _FinishSendsAfterAnError(bootsteps.StartStopStep):
     not be restarted, for as long as any of its tasks went on."""
 
     def close(self, parent: object) -> None:
-        from recovery.workers import stopping
+        from recovery.runtime import stopping
 
         if not stopping.is_asked():
             _finish_sends()
@@ -93,11 +93,11 @@ def _freeze(**_: object) -> None:
 
 @signals.worker_process_init.connect
 def _take_presence(**_: object) -> None:
-    from recovery.workers import jobs
-    from recovery.workers.models import Job
+    from recovery.jobs import celery_tasks
+    from recovery.runtime.models import Job
 
     (queue,) = app.amqp.queues.consume_from
-    jobs.start_process(Job(queue))
+    celery_tasks.start_process(Job(queue))
 
 
 @signals.worker_process_init.connect

@@ -20,7 +20,7 @@ MIGRATION_LOCK = int.from_bytes(b"capyweb!")
 # Each also names what libraries import only at its first use, which would be after the fork, in every process.
 _FOR_A_WORKER = (
     "capyweb.celery",
-    "recovery.workers.jobs",
+    "recovery.jobs.celery_tasks",
     "celery.bin.celery",
     "celery.apps.worker",
     "celery.concurrency.prefork",
@@ -53,7 +53,7 @@ def migrate() -> None:
 
 def load_what_is_shared() -> None:
     """What two or more of the parts need, for a process that is about to fork them."""
-    _load(*_FOR_A_WORKER, "recovery.workers.sweeper")
+    _load(*_FOR_A_WORKER, "recovery.jobs.sweeper")
 
 
 def web(*, host: str, port: int) -> None:
@@ -83,8 +83,8 @@ def worker(queue: str) -> None:
 
     from capyweb.celery import app
     from recovery.connectors.wire import verifying_context
+    from recovery.runtime import stopping
     from recovery.skills.sandbox import running
-    from recovery.workers import stopping
 
     if queue == "agent":
         # It is slow to load. Loaded before the fork, it is shared, and ready in the successor of a killed worker.
@@ -121,8 +121,8 @@ def _quieten_celery() -> None:
 
 
 def sweeper() -> None:
-    _load("capyweb.celery", "recovery.workers.sweeper")  # the first is the app that the sweeper publishes through
-    from recovery.workers.sweeper import run
+    _load("capyweb.celery", "recovery.jobs.sweeper")  # the first is the app that the sweeper publishes through
+    from recovery.jobs.sweeper import run
 
     stop = threading.Event()
     for number in (signal.SIGTERM, signal.SIGINT):
@@ -142,7 +142,7 @@ def welcome() -> None:
 
 
 def check(part: str) -> None:
-    from recovery.workers import health
+    from recovery.runtime import health
 
     if not health.check()[part]:
         sys.exit(f"No live {part} is known to the database.")

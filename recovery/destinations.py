@@ -15,7 +15,7 @@ from recovery.connectors.base import Connector
 from recovery.connectors.registry import KINDS
 from recovery.connectors.results import Probe
 from recovery.reconcile.books import schedules
-from recovery.workers.wakeups import wake
+from recovery.runtime.wakeups import wake
 
 _PROBE_SECONDS = 15  # a person is waiting
 

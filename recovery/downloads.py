@@ -24,7 +24,7 @@ from redis import RedisError
 from ledger.exports import exporting
 from ledger.exports.exporting import Export
 from ledger.models import Account
-from recovery.workers import broker
+from recovery.runtime import broker
 
 _CHUNK = 2**18
 _AT_ONCE = threading.BoundedSemaphore(2)  # more would only starve the pages of this process; the others wait

@@ -17,10 +17,11 @@ from ledger.grants import changes, coverage, narrowing
 from ledger.grants.terms import Terms
 from ledger.locks import lock_grant
 from ledger.models import Account, Change, Grant, Operation, Role
-from recovery import destinations, live
+from recovery import destinations
 from recovery.connectors.base import Amounts
 from recovery.questions.models import Kind, Question
-from recovery.workers.wakeups import wake
+from recovery.runtime import live
+from recovery.runtime.wakeups import wake
 
 
 def create(*, terms: Terms, holder: Account, by: Account, standing: bool) -> Grant:

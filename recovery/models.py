@@ -1,5 +1,7 @@
 """Where Django finds this app's models. Each is defined beside the code that uses it."""
 
+# ruff: noqa: F401
+
 import recovery.agent.dialogue.models
 import recovery.agent.escalation.models
 import recovery.agent.models
@@ -8,6 +10,6 @@ import recovery.listing.models
 import recovery.notify.models
 import recovery.questions.models
 import recovery.reconcile.books.models
+import recovery.runtime.models
 import recovery.skills.models
 import recovery.twins.models
-import recovery.workers.models  # noqa: F401

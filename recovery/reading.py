@@ -11,7 +11,7 @@ from ledger.models.operations import AGENT
 from ledger.snapshots import snapshot as snapshot
 from recovery.agent.dialogue.models import ModelCall
 from recovery.agent.models import Step
-from recovery.workers import presence
+from recovery.runtime import presence
 
 
 def tasks_for(viewer: Account) -> QuerySet[Task]:

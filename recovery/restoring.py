@@ -14,8 +14,8 @@ from recovery.agent.dialogue import plans
 from recovery.notify.models import Delivery, Progress, Topic
 from recovery.operations.changing import changing
 from recovery.reconcile import takeover, unseen
-from recovery.workers.models import Worker
-from recovery.workers.wakeups import wake
+from recovery.runtime.models import Worker
+from recovery.runtime.wakeups import wake
 
 _TASK_UNSEEN = "Capyweb was restored from a backup that was made while it ran."
 _SEND_UNSEEN = "Capyweb was restored from a backup that shows it being sent, and holds no answer."

@@ -19,13 +19,14 @@ from recovery.agent import corrections, loop, submitting
 from recovery.agent.dialogue import endpoints, plans
 from recovery.agent.dialogue.models import Endpoint
 from recovery.agent.workspace.sources import NewSource
+from recovery.jobs import sweeper
 from recovery.operations import sending
 from recovery.operations.shortcut import Shortcut
 from recovery.outside import attempts
 from recovery.questions import asking, deciding
 from recovery.reconcile import lookups, takeover
-from recovery.workers import presence, sweeper
-from recovery.workers.models import Job, Wakeup, Worker
+from recovery.runtime import presence
+from recovery.runtime.models import Job, Wakeup, Worker
 from tests.servers.instance import wait_for
 from tests.servers.shop import task_request, terms
 

@@ -11,8 +11,8 @@ from ledger import accounts, clock, instance, vault
 from ledger.models import DestinationVersion, SecondFactor, SigningKey, Unsealed
 from recovery.agent.dialogue.models import EndpointVersion
 from recovery.notify.models import Channel
+from recovery.runtime import presence
 from recovery.web import health, words
-from recovery.workers import presence
 
 # A machine with another key seals what is saved through it under that key, so the newest of each kind is tried too.
 _SEALED = {

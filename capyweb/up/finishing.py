@@ -41,7 +41,7 @@ def _say_what_is_awaited(over: threading.Event) -> None:
     """Runs in a thread of its own, since a paused database can keep it waiting for ever."""
     from ledger import clock, logs
     from ledger.models import Attempt
-    from recovery.workers.models import Worker
+    from recovery.runtime.models import Worker
 
     told: set[int] = set()
     while not over.wait(_SECONDS_BETWEEN_LOOKS):

@@ -40,7 +40,7 @@ class Suspects(Generic[T]):
 
 def kill_frozen_workers(stop: threading.Event) -> None:
     """Runs in a thread of its own, since a paused database can keep it waiting for ever."""
-    from recovery.workers.presence import frozen_workers
+    from recovery.runtime.presence import frozen_workers
 
     suspects = Suspects[tuple[object, int]]()
     while not stop.wait(_SECONDS_BETWEEN_LOOKS):

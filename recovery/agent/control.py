@@ -11,12 +11,12 @@ from ledger.errors import Conflict, Forbidden
 from ledger.locks import lock_operations, lock_task
 from ledger.models import Account, Layer, Operation, Status, Task
 from ledger.models.tasks import UNFINISHED
-from recovery import live
 from recovery.agent import corrections, interruptions
 from recovery.agent.dialogue import plans
 from recovery.agent.models import Fault, Step
 from recovery.questions import asking
-from recovery.workers.wakeups import wake
+from recovery.runtime import live
+from recovery.runtime.wakeups import wake
 
 
 def finish(

@@ -15,12 +15,12 @@ from ledger.errors import Conflict, Forbidden
 from ledger.inputs import NOT_BLANK, STORABLE, Input
 from ledger.locks import lock_task
 from ledger.models import Account, Task
-from recovery import live
 from recovery.agent import checks
 from recovery.agent.dialogue import plans
 from recovery.agent.models import Correction
 from recovery.agent.workspace import sources
 from recovery.reconcile import review
+from recovery.runtime import live
 
 MAX_CORRECTIONS = 100
 

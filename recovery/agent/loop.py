@@ -13,15 +13,14 @@ from ledger.locks import lock_operation, lock_operations, lock_task
 from ledger.models import Finding, Operation, State, Status, Task
 from ledger.queries import compiled
 from ledger.tasks import Claim, Superseded
-from recovery import live
 from recovery.agent import history
 from recovery.agent.dialogue import plans
 from recovery.agent.models import Step
 from recovery.agent.planners import fixed, model
 from recovery.operations import sending
 from recovery.operations.shortcut import Shortcut
-from recovery.workers import stopping, wakeups
-from recovery.workers.models import Wakeup
+from recovery.runtime import live, stopping, wakeups
+from recovery.runtime.models import Wakeup
 
 # After this long a task goes to the back of the queue, so that a long one does not hold up others.
 _PASS_SECONDS = 5

@@ -9,7 +9,7 @@ from django.conf import settings
 from redis import RedisError
 
 from ledger import events
-from recovery.workers import broker
+from recovery.runtime import broker
 
 _WINDOW_SECONDS = 60
 _REST_SECONDS = 5  # a Redis that hangs must not add its timeout to every request

@@ -16,7 +16,7 @@ from ledger.models import Attempt, Destination, Role, Task
 from recovery import destinations, grants
 from recovery.agent import submitting
 from recovery.drills.practice import Fate, Moment, Practice, Request
-from recovery.workers.models import Worker
+from recovery.runtime.models import Worker
 
 _OWNER = "The demo"
 _REPORT = "month,invoices,total_usd\n2026-11,14,18250.00\n"

@@ -13,11 +13,11 @@ from ledger import clock, events, inputs, vault
 from ledger.accounts import require_owner
 from ledger.errors import Conflict
 from ledger.models import Account
-from recovery import live
 from recovery.notify import outbox, wording
 from recovery.notify.media.base import Settings
 from recovery.notify.media.registry import SETTINGS
 from recovery.notify.models import Channel, Delivery, Medium, Progress, Topic
+from recovery.runtime import live
 
 LONGEST_NAME = 60
 MOST_MINUTES = 7 * 24 * 60

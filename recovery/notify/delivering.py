@@ -12,12 +12,12 @@ from django.db.models import Exists, OuterRef, Q, QuerySet
 from ledger import clock, vault
 from ledger.models import Head
 from ledger.queries import compiled
-from recovery import live
 from recovery.notify import channels, gathering, heads, judging, outbox, quiet, wording
 from recovery.notify.direct import Mail
 from recovery.notify.media.base import DEADLINE_SECONDS, Failure, Message
 from recovery.notify.media.registry import SETTINGS
 from recovery.notify.models import Channel, Delivery, Notice, Progress, Topic
+from recovery.runtime import live
 
 log = logging.getLogger(__name__)
 

@@ -8,11 +8,10 @@ from django.db.models import QuerySet
 from ledger import clock, events, inputs, vault
 from ledger.accounts import require_owner
 from ledger.models import Account
-from recovery import live
 from recovery.notify.media.calling import call
 from recovery.notify.models import Monitor
 from recovery.notify.values import Url
-from recovery.workers import health
+from recovery.runtime import health, live
 
 _INTERVAL = timedelta(minutes=1)
 _DEADLINE_SECONDS = 5  # a recovery worker waits for it, and another follows in a minute

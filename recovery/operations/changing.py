@@ -12,9 +12,10 @@ from ledger import clock
 from ledger.locks import lock_operation
 from ledger.models import Operation
 from ledger.queries import compiled
-from recovery import grants, live
+from recovery import grants
 from recovery.agent.models import Step
-from recovery.workers.wakeups import wake
+from recovery.runtime import live
+from recovery.runtime.wakeups import wake
 
 
 @contextmanager

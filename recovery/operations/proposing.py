@@ -15,8 +15,8 @@ from ledger.queries import compiled
 from recovery import destinations
 from recovery.connectors.base import Arguments
 from recovery.questions import asking
+from recovery.runtime.wakeups import wake
 from recovery.twins import identities
-from recovery.workers.wakeups import wake
 
 
 class Target:

@@ -24,8 +24,8 @@ from recovery.operations.shortcut import Shortcut
 from recovery.questions import asking
 from recovery.reconcile import baselines, lookups, ordering, review
 from recovery.reconcile.situation import Situation
-from recovery.workers import presence, stopping
-from recovery.workers.wakeups import wake
+from recovery.runtime import presence, stopping
+from recovery.runtime.wakeups import wake
 
 log = logging.getLogger(__name__)
 

@@ -29,7 +29,7 @@ from ledger.models import (
 from ledger.queries import compiled
 from ledger.tasks import Claim
 from ledger.unchanged import Seen
-from recovery import destinations, live
+from recovery import destinations
 from recovery.connectors.base import Amounts, Connector
 from recovery.connectors.results import Answered, SendResult
 from recovery.operations import exchange
@@ -37,7 +37,7 @@ from recovery.operations.begun import Begun
 from recovery.reconcile import ordering, rule, timing
 from recovery.reconcile.facts import Facts
 from recovery.reconcile.situation import Situation
-from recovery.workers import presence
+from recovery.runtime import live, presence
 
 
 @dataclass(frozen=True)

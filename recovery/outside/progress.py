@@ -11,8 +11,8 @@ from django.urls import reverse
 from ledger.models import Instance, Operation, Outcome, State, WaitingFor
 from ledger.models.operations import BULKY
 from recovery.agent.dialogue import results
-from recovery.links import base_url
 from recovery.questions.models import Question
+from recovery.runtime.links import base_url
 
 _LEAVE_IT = "Do not try it under another key. Ask about this key again later."
 

@@ -20,7 +20,7 @@ from recovery.agent.models import Step
 from recovery.operations import proposing
 from recovery.operations.changing import changing
 from recovery.reconcile import review
-from recovery.workers.wakeups import wake
+from recovery.runtime.wakeups import wake
 
 _SPENT = "names an operation that was refused or denied, and had no effect. Give corrected work a new key"
 

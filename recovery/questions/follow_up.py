@@ -9,12 +9,12 @@ from ledger import clock, journal, tasks
 from ledger.accounts import require_owner
 from ledger.errors import Conflict, Invalid
 from ledger.models import Account, Status
-from recovery import live
 from recovery.notify import outbox
 from recovery.operations.changing import changing
 from recovery.questions import asking
 from recovery.questions.models import Question, Reminder
 from recovery.reconcile import review
+from recovery.runtime import live
 
 
 def check_again(*, operation_id: UUID, by: Account) -> None:

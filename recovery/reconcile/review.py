@@ -14,9 +14,9 @@ from recovery.questions import asking
 from recovery.questions.models import Choice, Kind, Reason
 from recovery.reconcile import ordering, rule, situation, timing, unseen
 from recovery.reconcile.situation import Situation
+from recovery.runtime import presence
+from recovery.runtime.wakeups import wake
 from recovery.twins import holding, table
-from recovery.workers import presence
-from recovery.workers.wakeups import wake
 
 _SECOND_LOOK_AFTER = timedelta(seconds=5)
 _WATCH_THE_LINE = timedelta(minutes=1)

@@ -14,11 +14,10 @@ from ledger.locks import lock_operations, lock_task
 from ledger.models import Attempt, Task
 from ledger.models.operations import AGENT
 from ledger.queries import compiled
-from recovery import live
 from recovery.agent import history, interruptions
 from recovery.agent.models import Fault
-from recovery.workers import presence
-from recovery.workers.wakeups import wake
+from recovery.runtime import live, presence
+from recovery.runtime.wakeups import wake
 
 _CRASHED = "The process that ran it crashed or stopped responding."
 

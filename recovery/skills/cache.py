@@ -15,8 +15,8 @@ from ledger.accounts import require_owner
 from ledger.errors import Conflict
 from ledger.models import Account, CostKind, Subject, Task
 from ledger.queries import compiled
-from recovery import live
 from recovery.agent.dialogue.replies import Reply
+from recovery.runtime import live
 from recovery.skills import prompting, validator
 from recovery.skills.models import CacheLookup, Candidate, Found, Skill, Tool, Verdict
 from recovery.skills.problems import Problem

@@ -10,11 +10,11 @@ from django.views.decorators.http import require_safe
 from ledger import clock
 from recovery import reading
 from recovery.notify import status as notifications
+from recovery.runtime import broker, health, presence
+from recovery.runtime.models import Job, Worker
 from recovery.web import words
 from recovery.web.access import Request, page
 from recovery.web.rendering import live_page
-from recovery.workers import broker, health, presence
-from recovery.workers.models import Job, Worker
 
 _LATE = timedelta(seconds=30)
 

@@ -28,8 +28,8 @@ from recovery.api import problems
 from recovery.api.access import OWNER_OR_ACCOUNTANT
 from recovery.notify import status as notifications
 from recovery.questions.models import Kind, Question
-from recovery.workers import broker, health, presence
-from recovery.workers.models import Job
+from recovery.runtime import broker, health, presence
+from recovery.runtime.models import Job
 
 _MONEY = DecimalField(max_digits=23, decimal_places=8)  # as ledger.money limits an amount
 

@@ -11,8 +11,8 @@ from django_htmx.http import HttpResponseClientRedirect
 
 from ledger import events, instance
 from ledger.errors import Rejected
+from recovery.runtime import health
 from recovery.web.access import Request, page
-from recovery.workers import health
 
 
 def live_page(request: Request, template: str, context: dict[str, Any], *, title: str, url: str = "") -> HttpResponse:

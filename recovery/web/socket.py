@@ -8,7 +8,7 @@ from django.contrib.sessions.backends.db import SessionStore
 from django.db import InterfaceError, OperationalError
 from django.http import HttpRequest
 
-from recovery import live
+from recovery.runtime import live
 from recovery.web.access import may_see_pages
 from recovery.web.accounts import origins
 

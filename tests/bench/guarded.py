@@ -17,8 +17,8 @@ from recovery.connectors.http.connector import HttpConnector
 from recovery.connectors.results import Answered
 from recovery.operations import sending
 from recovery.operations.shortcut import Shortcut
-from recovery.workers.models import Job
-from recovery.workers.presence import Heartbeat
+from recovery.runtime.models import Job
+from recovery.runtime.presence import Heartbeat
 from tests.servers.shop import payment, task_request, terms
 
 

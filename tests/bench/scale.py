@@ -108,7 +108,8 @@ class Ledger:
 
     def sweep(self):
         """Returns the number of jobs that it published."""
-        from recovery.workers import broker, sweeper
+        from recovery.jobs import sweeper
+        from recovery.runtime import broker
 
         sweeper.sweep()
         published = broker.client().llen("agent") + broker.client().llen("recovery")

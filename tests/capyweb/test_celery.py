@@ -3,7 +3,7 @@ from celery.signals import worker_shutting_down
 
 from capyweb import draining, roles
 from capyweb.celery import app
-from recovery.workers import stopping
+from recovery.runtime import stopping
 
 
 def test_a_worker_that_stops_on_an_error_lets_its_tasks_go_and_is_bounded_once(monkeypatch):

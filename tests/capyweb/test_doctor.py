@@ -23,7 +23,7 @@ from capyweb.doctor.diagnosis import Grade
 from capyweb.errors import SetupError
 from ledger.instance import set_paused
 from ledger.sealing import sealer
-from recovery.workers.models import Job, Worker
+from recovery.runtime.models import Job, Worker
 from tests.servers.instance import CAPYWEB, clean_environment, free_port
 from tests.world import everything_stored, freeze
 

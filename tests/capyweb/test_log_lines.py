@@ -1,4 +1,4 @@
-"""What a real worker writes is tested in tests/recovery/workers/test_crashes.py."""
+"""What a real worker writes is tested in tests/recovery/jobs/test_crashes.py."""
 
 import asyncio
 import io
@@ -15,7 +15,7 @@ from django.db import IntegrityError, connection, transaction
 from capyweb import log_lines
 from ledger import accounts, events, logs
 from recovery.connectors.http.connector import HttpConnector
-from recovery.workers import jobs
+from recovery.jobs import celery_tasks
 from tests.servers.shop import lost_answer
 from tests.world import fresh, operation, question
 
@@ -93,9 +93,9 @@ def test_a_librarys_record_and_a_jobs_exception_carry_the_ids_and_the_next_recor
     with (
         mock.patch.object(HttpConnector, "send", send),
         mock.patch("recovery.agent.history.catch_up", side_effect=KeyError("hunter2")),
-        mock.patch.object(jobs, "_heartbeat", mock.Mock(identity=lambda: world.worker.id), create=True),
+        mock.patch.object(celery_tasks, "_heartbeat", mock.Mock(identity=lambda: world.worker.id), create=True),
     ):
-        jobs.run(str(task.id))
+        celery_tasks.run(str(task.id))
     library.warning("Later.")
 
     ids = {"task_id": str(task.id), "operation_id": str(operation(task).id)}

@@ -36,12 +36,12 @@ from recovery.connectors import registry
 from recovery.connectors.base import Amounts, Connector, Halted, Prepared, Traits
 from recovery.connectors.identity import Identity, Scope
 from recovery.connectors.results import Absent, Answered, CannotTell, Found, NotSent, Unknown
+from recovery.jobs import sweeper
 from recovery.operations import sending
 from recovery.operations.shortcut import Shortcut
 from recovery.questions import deciding, follow_up
 from recovery.questions.models import Question
 from recovery.reconcile import lookups
-from recovery.workers import sweeper
 from tests.servers.shop import order
 from tests.world import World, begin, freeze, fresh, kill, operation
 

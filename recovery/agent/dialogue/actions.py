@@ -23,10 +23,10 @@ from recovery.connectors.base import Arguments
 from recovery.connectors.identity import Likeness
 from recovery.operations import proposing
 from recovery.questions import asking
+from recovery.runtime.wakeups import wake
 from recovery.twins import finding
 from recovery.twins.table import Correct, Join
 from recovery.twins.wording import REPEAT_OF
-from recovery.workers.wakeups import wake
 
 MAX_OPEN = 50  # each may be a question, and a model in a loop must not bury the owner in them
 

@@ -20,13 +20,12 @@ from ledger.models import CostKind, Task
 from ledger.models.tasks import UNFINISHED
 from ledger.queries import Among, compiled
 from ledger.tasks import Claim
-from recovery import live
 from recovery.agent.dialogue import billing, endpoints, plans
 from recovery.agent.dialogue.models import EndpointVersion, ModelCall, Plan, ToolCall
 from recovery.agent.dialogue.prompt import Prompt
 from recovery.agent.dialogue.replies import Call, Failure, Reply
-from recovery.workers import stopping
-from recovery.workers.wakeups import wake_at
+from recovery.runtime import live, stopping
+from recovery.runtime.wakeups import wake_at
 
 _MOST_FAILURES = 12  # in a row. With the pauses between them that is six minutes, enough for a server to restart
 _LONGEST_PAUSE = timedelta(minutes=1)

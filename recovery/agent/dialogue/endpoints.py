@@ -18,7 +18,7 @@ from ledger.queries import compiled
 from recovery.agent.dialogue.models import Endpoint, EndpointVersion
 from recovery.connectors.fields import Certificate
 from recovery.connectors.http.urls import UrlTemplate
-from recovery.workers.wakeups import wake
+from recovery.runtime.wakeups import wake
 
 _OUR_PARAMETERS = ("model", "messages", "tools", "stream", "n")
 _LONGEST_PARAMETERS = 10_000

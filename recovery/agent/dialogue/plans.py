@@ -11,7 +11,7 @@ from ledger.inputs import Input
 from ledger.models import Status, Task
 from ledger.queries import compiled
 from recovery.agent.dialogue.models import ModelCall, Plan
-from recovery.workers.wakeups import wake
+from recovery.runtime.wakeups import wake
 
 
 class Limits(Input):

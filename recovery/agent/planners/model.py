@@ -22,9 +22,9 @@ from recovery.agent.escalation import ladder, rescues
 from recovery.agent.models import Fault, Interruption, Step
 from recovery.agent.workspace import fetching, staleness
 from recovery.agent.workspace.models import Source
+from recovery.runtime.wakeups import wake_at
 from recovery.skills.tasks import runs
 from recovery.skills.tasks.obtaining import Stuck
-from recovery.workers.wakeups import wake_at
 
 _MOST_FALSE_CLAIMS = 3  # replies in a row that do nothing about checks which the model was told are failing
 _MOST_FUMBLED_TURNS = 8  # in a row, with every call rejected

@@ -13,14 +13,15 @@ from ledger.errors import Invalid
 from ledger.models import Destination
 from ledger.queries import compiled
 from ledger.tasks import Claim
-from recovery import destinations, live
+from recovery import destinations
 from recovery.agent import checks
 from recovery.agent.workspace import sources
 from recovery.agent.workspace.models import Source
 from recovery.connectors.results import Unreadable
 from recovery.operations import exchange
 from recovery.reconcile import review
-from recovery.workers.wakeups import wake_at
+from recovery.runtime import live
+from recovery.runtime.wakeups import wake_at
 
 log = logging.getLogger(__name__)
 

@@ -13,8 +13,8 @@ from django.db.models import Exists, QuerySet
 
 from ledger import clock
 from ledger.queries import compiled
-from recovery import live
 from recovery.reconcile.books.models import Comparison, Schedule, Statement
+from recovery.runtime import live
 
 _CLAIMED_FOR = timedelta(minutes=3)  # if the worker dies or freezes, the step is repeated after this
 _RENEW_SECONDS = 30.0

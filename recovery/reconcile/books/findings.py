@@ -14,9 +14,9 @@ from ledger import clock, events
 from ledger.errors import Conflict, Forbidden
 from ledger.inputs import NOT_BLANK, STORABLE, Input
 from ledger.models import Account, Destination, Role
-from recovery import live
 from recovery.reconcile.books.batches import batches
 from recovery.reconcile.books.models import Finding, Kind, Origin, Schedule, Standing
+from recovery.runtime import live
 
 MAX_REASON = 2000
 _BATCH = 500

@@ -13,9 +13,9 @@ from ledger.accounts import require_owner
 from ledger.errors import Conflict, Invalid
 from ledger.inputs import Input
 from ledger.models import Account, Destination
-from recovery import live
 from recovery.reconcile.books.findings import require_bookkeeper
 from recovery.reconcile.books.models import Comparison, Schedule, Stage
+from recovery.runtime import live
 
 CLOCKS_DIFFER = timedelta(minutes=5)
 _FIRST_AFTER = timedelta(hours=1)  # time to choose a start date, or to say that others use the account

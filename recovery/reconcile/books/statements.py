@@ -15,7 +15,6 @@ from pydantic import BaseModel, ConfigDict, Field
 from ledger import clock, events, exact_json
 from ledger.errors import Invalid, inside
 from ledger.models import Account, Destination
-from recovery import live
 from recovery.connectors.wording import brief
 from recovery.reconcile.books import entries, wording
 from recovery.reconcile.books.findings import require_bookkeeper
@@ -27,6 +26,7 @@ from recovery.reconcile.books.reader.cells import words
 from recovery.reconcile.books.reader.reading import Choices, Reading, Signs
 from recovery.reconcile.books.reader.rows import Row
 from recovery.reconcile.books.sides import Record, Scope
+from recovery.runtime import live
 
 MAX_DAYS = 60
 USUAL_DAYS = {Origin.PROVIDER: 1, Origin.BANK: 4}  # a bank may book a Friday's payment on the Tuesday after a holiday

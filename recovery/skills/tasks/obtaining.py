@@ -16,12 +16,12 @@ from recovery.agent.dialogue.notes import Note
 from recovery.agent.dialogue.prompt import Prompt
 from recovery.agent.dialogue.replies import Failure, Reply
 from recovery.agent.models import Fault
+from recovery.runtime.wakeups import wake_at
 from recovery.skills import cache, prompting
 from recovery.skills.models import Candidate, Found, Skill, TaskProblem
 from recovery.skills.problems import Problem
 from recovery.skills.sandbox import running
 from recovery.skills.tasks import declaring
-from recovery.workers.wakeups import wake_at
 
 
 class Stuck(Exception):

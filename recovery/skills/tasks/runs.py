@@ -15,12 +15,12 @@ from ledger.errors import Invalid
 from ledger.models import Layer, Task
 from ledger.queries import compiled
 from ledger.tasks import Claim
-from recovery import live
 from recovery.agent import checks
 from recovery.agent.models import Check
 from recovery.agent.workspace import artifacts, sources, staleness
 from recovery.connectors.wording import brief
 from recovery.reconcile import review
+from recovery.runtime import live
 from recovery.skills import cache, validator
 from recovery.skills.models import Skill, TaskProblem, Verdict
 from recovery.skills.sandbox import running

@@ -4,8 +4,8 @@ from django.conf import settings
 from django.urls import reverse
 
 from ledger.access.passwords import Link
-from recovery.links import base_url
 from recovery.notify import direct
+from recovery.runtime.links import base_url
 from recovery.web import words
 
 

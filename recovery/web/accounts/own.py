@@ -14,8 +14,8 @@ from ledger import vault
 from ledger.access import passwords, second_factor
 from ledger.errors import Rejected
 from ledger.models import SecondFactor
-from recovery.links import base_url
 from recovery.notify import direct
+from recovery.runtime.links import base_url
 from recovery.web.access import Request, page, signed_in_form
 from recovery.web.accounts import fields, once, throttle
 from recovery.web.rendering import form_page, show_rejection

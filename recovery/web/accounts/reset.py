@@ -7,8 +7,8 @@ from django.shortcuts import redirect, render
 
 from ledger.access import passwords
 from ledger.errors import Forbidden
-from recovery import live
 from recovery.notify import direct
+from recovery.runtime import live
 from recovery.web.access import public_form
 from recovery.web.accounts import fields, mail, sign_in, throttle
 

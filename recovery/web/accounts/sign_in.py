@@ -14,7 +14,7 @@ from ledger import accounts, clock
 from ledger.access import second_factor
 from ledger.errors import Forbidden, Rejected
 from ledger.models import Account
-from recovery import live
+from recovery.runtime import live
 from recovery.web.access import may_see_pages, public_form
 from recovery.web.accounts import fields, throttle
 from recovery.web.rendering import show_rejection

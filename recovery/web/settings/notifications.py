@@ -13,11 +13,11 @@ from django.views.decorators.http import require_safe
 
 from ledger import inputs
 from ledger.errors import Rejected
-from recovery.links import base_url
 from recovery.notify import channels, heartbeat, status
 from recovery.notify.media.base import Settings
 from recovery.notify.media.webhook import Webhook
 from recovery.notify.models import Channel, Delivery, Medium, Monitor, Topic
+from recovery.runtime.links import base_url
 from recovery.web import actions
 from recovery.web.access import Request, owner_form
 from recovery.web.accounts import once

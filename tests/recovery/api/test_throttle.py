@@ -5,7 +5,7 @@ from django.test import override_settings
 from redis import Redis
 
 from recovery.api import throttle
-from recovery.workers import broker
+from recovery.runtime import broker
 
 
 @pytest.fixture(autouse=True)

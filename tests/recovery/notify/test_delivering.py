@@ -15,8 +15,8 @@ from ledger import vault
 from recovery.notify import channels, delivering, heartbeat, status
 from recovery.notify.media import base
 from recovery.notify.models import Delivery, Monitor
-from recovery.workers import presence
-from recovery.workers.models import Job
+from recovery.runtime import presence
+from recovery.runtime.models import Job
 from tests.recovery.notify.scenes import asking, deliver, let_pass, webhook
 from tests.servers.instance import wait_for
 from tests.world import fresh, kill

@@ -15,7 +15,7 @@ from recovery import grants, restoring
 from recovery.agent import control, history, loop
 from recovery.operations import proposing, sending
 from recovery.operations.shortcut import Shortcut
-from recovery.workers import stopping
+from recovery.runtime import stopping
 from tests.servers.instance import wait_for
 from tests.servers.shop import Reply, lost_answer, order, payment, refusal, task_request, terms
 from tests.world import World, everything_stored, freeze, fresh, kill, operation, standing

@@ -9,9 +9,9 @@ from django.db import OperationalError
 
 from ledger.models import Event
 from recovery.connectors.files import folder
+from recovery.jobs import celery_tasks
 from recovery.operations import sending
 from recovery.reconcile import review
-from recovery.workers import jobs
 from tests.servers.shop import Reply, lost_answer, order, payment, refusal, terms
 from tests.world import fresh, operation, question, standing
 
@@ -153,5 +153,5 @@ def test_a_review_that_keeps_failing_raises_one_alarm(world, shop):
     with mock.patch.object(review, "reconsider", side_effect=KeyError("bug")):
         for _ in range(3):
             world.skip(minutes=2)
-            jobs.reconcile.run(str(operation(task).id))
+            celery_tasks.reconcile.run(str(operation(task).id))
     assert (operation(task).alarm, Event.objects.filter(name="alarm.raised").count()) == ("stuck", 1)

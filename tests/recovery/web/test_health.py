@@ -1,7 +1,7 @@
 from contextlib import closing
 
-from recovery.workers import presence
-from recovery.workers.models import Job, Worker
+from recovery.runtime import presence
+from recovery.runtime.models import Job, Worker
 from tests.pages import words
 from tests.world import freeze
 

@@ -14,7 +14,7 @@ from redis import Redis
 from ledger import instance
 from ledger.models import Event, Operation, Task
 from ledger.sealing import sealer
-from recovery.workers.models import Job, Worker
+from recovery.runtime.models import Job, Worker
 from tests.servers.shop import lost_answer, order, terms
 from tests.world import everything_stored, freeze
 
@@ -127,7 +127,7 @@ def test_workers_the_sweep_the_pause_alarms_and_parked_tasks_show(world, shop):
 
 
 def test_it_answers_without_redis_and_fails_without_the_database(world, tmp_path):
-    with mock.patch("recovery.workers.broker.client", return_value=Redis.from_url(f"unix://{tmp_path}/none")):
+    with mock.patch("recovery.runtime.broker.client", return_value=Redis.from_url(f"unix://{tmp_path}/none")):
         assert scrape()["redis_up"] == 0
     with mock.patch("ledger.clock.now", side_effect=OperationalError):
         assert get().status_code == 503

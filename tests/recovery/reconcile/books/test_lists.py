@@ -9,9 +9,9 @@ from django.utils import timezone
 
 from ledger import destinations
 from ledger.models import Event, Operation
+from recovery.jobs import sweeper
 from recovery.reconcile.books import claims, comparing, listing, running, schedules
 from recovery.reconcile.books.models import Comparison, Finding, Listed
-from recovery.workers import sweeper
 from tests.recovery.notify.scenes import let_pass, webhook
 from tests.recovery.reconcile.books.scenes import GRANT, compare, explain, finish, found, pay, request
 from tests.servers.instance import wait_for

@@ -19,7 +19,7 @@ from django.db.models import QuerySet
 from django.db.models.functions import Now
 
 from ledger.queries import compiled, executed
-from recovery.workers.models import Job, Worker
+from recovery.runtime.models import Job, Worker
 
 log = logging.getLogger(__name__)
 

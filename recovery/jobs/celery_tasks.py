@@ -16,10 +16,10 @@ from recovery.notify import delivering, heartbeat
 from recovery.outside import attempts
 from recovery.reconcile import lookups, takeover
 from recovery.reconcile.books import running as comparisons
+from recovery.runtime import stopping
+from recovery.runtime.models import Job
+from recovery.runtime.presence import Heartbeat, NoPresence
 from recovery.skills.sandbox import running
-from recovery.workers import stopping
-from recovery.workers.models import Job
-from recovery.workers.presence import Heartbeat, NoPresence
 
 log = logging.getLogger(__name__)
 

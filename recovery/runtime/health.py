@@ -8,8 +8,8 @@ from django.db import Error as DatabaseError
 from django.db.models import Count, Min
 
 from ledger.models import Operation
-from recovery.workers import broker, presence, wakeups
-from recovery.workers.models import Job, Worker
+from recovery.runtime import broker, presence, wakeups
+from recovery.runtime.models import Job, Worker
 
 
 @dataclass(frozen=True, kw_only=True)

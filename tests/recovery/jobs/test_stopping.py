@@ -6,7 +6,7 @@ import pytest
 
 from ledger.models import Event
 from recovery.agent import loop
-from recovery.workers import stopping
+from recovery.runtime import stopping
 from tests.reporting import report_task, reporter
 from tests.servers.model import done
 from tests.servers.shop import lost_answer, order, refusal

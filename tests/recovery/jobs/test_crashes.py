@@ -18,7 +18,7 @@ from capyweb.drill import injecting
 from capyweb.up import servers
 from ledger.exports.verifying import verify
 from ledger.sealing.signatures import SignedHead
-from recovery.workers.presence import LEASE
+from recovery.runtime.presence import LEASE
 from tests.running import decide, holder, sender, submit, until
 from tests.servers.instance import is_alive, wait_for
 from tests.servers.shop import Reply, order

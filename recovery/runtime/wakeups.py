@@ -6,7 +6,7 @@ from uuid import UUID
 
 from django.db.models import QuerySet
 
-from recovery.workers.models import Wakeup
+from recovery.runtime.models import Wakeup
 
 
 def wake(task_ids: Iterable[UUID]) -> None:

@@ -18,6 +18,7 @@ from ledger import clock
 from ledger.models import Attempt, Operation
 from ledger.queries import compiled
 from ledger.sealing import sealer
+from recovery.jobs import celery_tasks
 from recovery.listing import following
 from recovery.notify import delivering
 from recovery.notify.heartbeat import due as due_pings
@@ -25,8 +26,8 @@ from recovery.notify.models import Monitor
 from recovery.outside import attempts
 from recovery.reconcile import takeover
 from recovery.reconcile.books import claims
-from recovery.workers import broker, jobs, presence, wakeups
-from recovery.workers.models import Job, Wakeup, Worker
+from recovery.runtime import broker, presence, wakeups
+from recovery.runtime.models import Job, Wakeup, Worker
 
 log = logging.getLogger(__name__)
 T = TypeVar("T")
@@ -48,7 +49,7 @@ def run(stop: threading.Event) -> None:
             if sweeps % _SWEEPS_BETWEEN_REPORTS == 0:
                 Worker.objects.filter(id=heartbeat.identity()).update(swept_at=Now())
             if sweeps % _SWEEPS_BETWEEN_SEALS == 0 and _has_events_to_file() and _spare_room():
-                jobs.seal.delay()
+                celery_tasks.seal.delay()
             if sweeps % _SWEEPS_BETWEEN_TIDYING == 0:
                 presence.forget_the_dead()
                 delivering.forget_the_old()
@@ -69,19 +70,19 @@ def run(stop: threading.Event) -> None:
 def sweep() -> None:
     now = clock.now()
     for task_id in takeover.orphans(now)[: _room(Job.RECOVERY)]:
-        jobs.take_over.delay(str(task_id))
+        celery_tasks.take_over.delay(str(task_id))
     for operation_id in _fitting(lapsed_leases(now)):
-        jobs.take_over_lease.delay(str(operation_id))
+        celery_tasks.take_over_lease.delay(str(operation_id))
     for channel_id in _fitting(delivering.due_channels(now)):
-        jobs.notify.delay(str(channel_id))
+        celery_tasks.notify.delay(str(channel_id))
     for _ in _fitting(_due_pings(now)):
-        jobs.ping.delay()
+        celery_tasks.ping.delay()
     for operation_id in _fitting(due_operations(now)):
-        jobs.reconcile.delay(str(operation_id))
+        celery_tasks.reconcile.delay(str(operation_id))
     for comparison_id in _fitting(claims.due(now)):
-        jobs.compare.delay(comparison_id)
+        celery_tasks.compare.delay(comparison_id)
     for task_id in woken_tasks(now)[: _room(Job.AGENT)]:
-        jobs.run.delay(str(task_id))
+        celery_tasks.run.delay(str(task_id))
 
 
 @compiled
