@@ -44,7 +44,7 @@ def migrate() -> None:
         executor = MigrationExecutor(connection)
         if executor.migration_plan(executor.loader.graph.leaf_nodes()):  # the command is slow even with nothing to do
             call_command("migrate", interactive=False, verbosity=0)
-            from recovery.listing import following
+            from recovery.reports.listing import following
 
             following.catch_up()  # or the pages would read a long history from the ledger until the workers had
     finally:

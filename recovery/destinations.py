@@ -11,10 +11,10 @@ from ledger import destinations
 from ledger.errors import Invalid, inside
 from ledger.models import Account, Destination, DestinationVersion, Operation
 from ledger.models.tasks import UNFINISHED
+from recovery.books import schedules
 from recovery.connectors.base import Connector
 from recovery.connectors.registry import KINDS
 from recovery.connectors.results import Probe
-from recovery.reconcile.books import schedules
 from recovery.runtime.wakeups import wake
 
 _PROBE_SECONDS = 15  # a person is waiting

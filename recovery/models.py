@@ -6,10 +6,10 @@ import recovery.agent.dialogue.models
 import recovery.agent.escalation.models
 import recovery.agent.models
 import recovery.agent.workspace.models
-import recovery.listing.models
+import recovery.books.models
 import recovery.notify.models
 import recovery.questions.models
-import recovery.reconcile.books.models
+import recovery.reports.listing.models
 import recovery.runtime.models
 import recovery.skills.models
 import recovery.twins.models

@@ -11,11 +11,11 @@ from django.db import InterfaceError, OperationalError
 from ledger import logs
 from ledger.sealing import sealer
 from recovery.agent import loop
-from recovery.listing import following
+from recovery.books import running as comparisons
 from recovery.notify import delivering, heartbeat
 from recovery.outside import attempts
 from recovery.reconcile import lookups, takeover
-from recovery.reconcile.books import running as comparisons
+from recovery.reports.listing import following
 from recovery.runtime import stopping
 from recovery.runtime.models import Job
 from recovery.runtime.presence import Heartbeat, NoPresence

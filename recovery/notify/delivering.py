@@ -12,7 +12,7 @@ from django.db.models import Exists, OuterRef, Q, QuerySet
 from ledger import clock, vault
 from ledger.models import Head
 from ledger.queries import compiled
-from recovery.notify import channels, gathering, heads, judging, outbox, quiet, wording
+from recovery.notify import channels, gathering, heads, outbox, policy, quiet, wording
 from recovery.notify.direct import Mail
 from recovery.notify.media.base import DEADLINE_SECONDS, Failure, Message
 from recovery.notify.media.registry import SETTINGS
@@ -74,7 +74,7 @@ def claim(channel_id: UUID) -> Claimed | None:
         return None
     notices = []
     if delivery.topic not in (Topic.TEST, Topic.MAIL, Topic.HEAD):  # much may have been decided since an earlier try
-        to_tell = gathering.sift(channel, list(judging.load(delivery.notices.all())), now)
+        to_tell = gathering.sift(channel, list(policy.load(delivery.notices.all())), now)
         if not (notices := [notice for of_topic in to_tell.values() for notice in of_topic]):
             delivery.progress, delivery.error = Progress.DROPPED, ""
             delivery.save()
@@ -150,10 +150,10 @@ def _fail(delivery: Delivery, reason: str, now: datetime, *, for_good: bool = Fa
 
 def _keep_watching(ended: Delivery, now: datetime) -> None:
     """Leaves one notice for each of its questions. Judging that finds when the next message is due, if ever."""
-    if ended.topic not in judging.ABOUT_OPEN_QUESTIONS:
+    if ended.topic not in policy.ABOUT_OPEN_QUESTIONS:
         return
     channel, questions = ended.channel, list(ended.notices.values_list("question_id", flat=True))
-    channel.notices.filter(delivery=None, question__in=questions, topic__in=judging.ABOUT_OPEN_QUESTIONS).delete()
+    channel.notices.filter(delivery=None, question__in=questions, topic__in=policy.ABOUT_OPEN_QUESTIONS).delete()
     Notice.objects.bulk_create(
         Notice(channel=channel, topic=Topic.REMINDER, question_id=each, due_at=now) for each in questions
     )

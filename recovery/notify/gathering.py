@@ -5,7 +5,7 @@ from datetime import datetime, timedelta
 
 from django.db.models import Q, QuerySet
 
-from recovery.notify import judging, quiet, wording
+from recovery.notify import policy, quiet, wording
 from recovery.notify.models import Channel, Delivery, Notice, Topic
 
 _BURST = timedelta(seconds=5)  # the first notice waits this long for others with the same cause
@@ -26,7 +26,7 @@ def gather(channel: Channel, now: datetime) -> None:
     if (morning := quiet.end(channel.quiet_from, channel.quiet_until, now)) > now:
         due.update(due_at=morning)
         return
-    for topic, notices in sift(channel, list(judging.load(due)[:_MOST_AT_ONCE]), now).items():
+    for topic, notices in sift(channel, list(policy.load(due)[:_MOST_AT_ONCE]), now).items():
         delivery = Delivery(channel=channel, topic=topic, created_at=now, due_at=now)
         delivery.title = wording.of_notices(delivery, notices).title
         delivery.save()
@@ -36,7 +36,7 @@ def gather(channel: Channel, now: datetime) -> None:
 
 def sift(channel: Channel, notices: Sequence[Notice], now: datetime) -> dict[Topic, list[Notice]]:
     """Returns those to tell now. Of the rest, it deletes some and puts the others back until their time."""
-    verdicts = judging.judge(channel, notices, now)
+    verdicts = policy.judge(channel, notices, now)
     Notice.objects.filter(id__in=[notice.id for notice in notices if notice not in verdicts]).delete()
     to_tell: dict[Topic, list[Notice]] = {}
     later = []

@@ -9,10 +9,10 @@ from django.db.models import Count
 
 from ledger.models import Alarm, Head, Operation, Task
 from ledger.money import Money, totals
+from recovery.books import findings
+from recovery.books.models import Kind
 from recovery.notify.media.base import Message
 from recovery.notify.models import Delivery, Notice, Topic
-from recovery.reconcile.books import findings
-from recovery.reconcile.books.models import Kind
 from recovery.runtime.links import base_url
 
 TEST_TITLE = "A test from Capyweb"

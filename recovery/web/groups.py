@@ -10,11 +10,11 @@ from ledger import clock
 from ledger.errors import Rejected
 from ledger.grants.coverage import Gap
 from recovery import reading
-from recovery.outcomes import minutes
 from recovery.questions import follow_up, grouping
 from recovery.questions.grouping import Cause, Group
 from recovery.questions.models import Question
 from recovery.reconcile import situation
+from recovery.reports.outcomes import minutes
 from recovery.web import authority, content, rows, words
 from recovery.web.access import Request, action, page
 from recovery.web.questions import DecisionForm

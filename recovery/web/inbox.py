@@ -13,12 +13,12 @@ from ledger.models.operations import BULKY
 from recovery import reading
 from recovery.agent.dialogue.models import Endpoint
 from recovery.agent.models import Interruption
-from recovery.listing.searching import Search
+from recovery.books import findings, schedules
 from recovery.notify import status as notifications
 from recovery.questions import grouping
 from recovery.questions.grouping import Cause
 from recovery.questions.models import Question
-from recovery.reconcile.books import findings, schedules
+from recovery.reports.listing.searching import Search
 from recovery.web import groups, rows, task_list, words
 from recovery.web.access import Request, page
 from recovery.web.rendering import live_page

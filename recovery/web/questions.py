@@ -19,11 +19,11 @@ from ledger.models.operations import BULKY, ORIGINAL
 from recovery import reading
 from recovery.agent import history, premises
 from recovery.connectors.wording import reveal
-from recovery.outcomes import minutes
 from recovery.questions import asking, deciding
 from recovery.questions.models import Choice, Decision, Question
 from recovery.reconcile import situation
 from recovery.reconcile.situation import Situation
+from recovery.reports.outcomes import minutes
 from recovery.web import actions, authority, choices, content, twins, words
 from recovery.web.access import Request, action, page
 from recovery.web.rendering import live_page

@@ -11,7 +11,7 @@ from django.utils.http import urlencode
 from ledger import clock
 from ledger.models import State, Status
 from recovery import reading
-from recovery.listing.searching import Count, Search
+from recovery.reports.listing.searching import Count, Search
 from recovery.web import rows
 from recovery.web.access import Request, page
 from recovery.web.rendering import live_page

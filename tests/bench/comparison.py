@@ -4,11 +4,11 @@ import resource
 import time
 from datetime import date, timedelta
 
-from recovery.reconcile.books import statements
-from recovery.reconcile.books.models import Finding, Origin
-from recovery.reconcile.books.reader.reading import Choices, read
-from recovery.reconcile.books.reader.sheets import MAX_ROWS
-from tests.recovery.reconcile.books.scenes import explain, finish
+from recovery.books import statements
+from recovery.books.models import Finding, Origin
+from recovery.books.reader.reading import Choices, read
+from recovery.books.reader.sheets import MAX_ROWS
+from tests.recovery.books.scenes import explain, finish
 
 
 def measure(world, destination, rows):

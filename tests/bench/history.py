@@ -13,8 +13,8 @@ from django.db import connection, connections
 from django.db.models import AutoField, DateTimeField, UUIDField
 
 from ledger.models import Cost, Grant, Head, Operation, Seal, Task, Unsealed
-from recovery.listing import following
-from recovery.listing.models import Listing
+from recovery.reports.listing import following
+from recovery.reports.listing.models import Listing
 from tests.reporting import report_task, reporter
 from tests.servers.model import done
 from tests.servers.shop import lost_answer, order, payment, refusal, terms

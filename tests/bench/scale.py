@@ -64,7 +64,7 @@ class Ledger:
     def open(self, stack, shop):
         """Adds the open work. The last of it is newer than the listings, as on an instance that is in use."""
         from ledger.sealing import sealer
-        from recovery.listing import following
+        from recovery.reports.listing import following
         from tests.world import World
 
         with mock.patch("tests.world._empty_the_database"):

@@ -8,8 +8,8 @@ from ledger import accounts, instance
 from ledger.models import Event, Operation
 from recovery import restoring
 from recovery.agent import control
-from recovery.outcomes import harms
 from recovery.questions import follow_up
+from recovery.reports.outcomes import harms
 from tests.recovery.outside.agents import Agent
 from tests.reporting import model_task, send
 from tests.servers.model import calls

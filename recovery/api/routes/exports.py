@@ -5,8 +5,8 @@ from ninja import Router
 
 from ledger.exports import exporting
 from ledger.models import Head
-from recovery import downloads
 from recovery.api.access import OWNER_OR_ACCOUNTANT, Request
+from recovery.reports import downloads
 
 router = Router()
 

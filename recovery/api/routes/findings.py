@@ -9,8 +9,8 @@ from ninja import Router, Schema, Status
 from recovery import reading
 from recovery.api.access import OWNER_OR_ACCOUNTANT, Request
 from recovery.api.shapes import PAGE_SIZE
-from recovery.reconcile.books import findings
-from recovery.reconcile.books.models import Finding, Kind, Standing
+from recovery.books import findings
+from recovery.books.models import Finding, Kind, Standing
 
 router = Router(auth=OWNER_OR_ACCOUNTANT)
 

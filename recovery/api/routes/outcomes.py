@@ -10,8 +10,8 @@ from ledger import prices
 from ledger.models import Price, Subject
 from recovery import reading
 from recovery.api.access import OWNER, OWNER_OR_ACCOUNTANT, Request
-from recovery.outcomes import pricing, receipts, sharing
-from recovery.outcomes.receipt_shapes import Receipt
+from recovery.reports.outcomes import pricing, receipts, sharing
+from recovery.reports.outcomes.receipt_shapes import Receipt
 
 router = Router()
 

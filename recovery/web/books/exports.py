@@ -13,8 +13,8 @@ from django.utils import timezone
 from ledger import inputs
 from ledger.errors import Rejected
 from ledger.exports import exporting
-from recovery import downloads
-from recovery.reconcile.books import findings, schedules
+from recovery.books import findings, schedules
+from recovery.reports import downloads
 from recovery.web.access import Request, page, signed_in_form
 from recovery.web.forms.base import plain
 from recovery.web.rendering import form_page, show_rejection

@@ -13,8 +13,8 @@ from ledger.errors import Rejected
 from ledger.models import Destination
 from ledger.models.operations import BULKY_OF_OPERATION
 from recovery import reading
-from recovery.reconcile.books import findings as service
-from recovery.reconcile.books.models import Finding, Kind, Standing
+from recovery.books import findings as service
+from recovery.books.models import Finding, Kind, Standing
 from recovery.web import words
 from recovery.web.access import Request, signed_in_form
 from recovery.web.books.forms import ExplainForm, FilterForm

@@ -8,12 +8,12 @@ from django import forms
 from django.forms import BoundField
 
 from ledger.models import Destination
-from recovery.reconcile.books import findings, statements
-from recovery.reconcile.books.models import Kind, Origin, Standing
-from recovery.reconcile.books.reader import dates, sheets
-from recovery.reconcile.books.reader.columns import Column
-from recovery.reconcile.books.reader.reading import Choices, Reading, Signs
-from recovery.reconcile.books.statements import Terms
+from recovery.books import findings, statements
+from recovery.books.models import Kind, Origin, Standing
+from recovery.books.reader import dates, sheets
+from recovery.books.reader.columns import Column
+from recovery.books.reader.reading import Choices, Reading, Signs
+from recovery.books.statements import Terms
 from recovery.web.forms.base import Section, SectionedForm, plain
 
 _FROM_THE_FILE = ("", "As the file shows")

@@ -11,8 +11,8 @@ from ledger import clock, inputs
 from ledger.errors import Rejected
 from ledger.models import Destination
 from recovery import reading
-from recovery.reconcile.books import schedules
-from recovery.reconcile.books.models import Comparison, Finding, Kind, Schedule, Standing, Statement
+from recovery.books import schedules
+from recovery.books.models import Comparison, Finding, Kind, Schedule, Standing, Statement
 from recovery.web.access import Request, owner_form, page, signed_in_action
 from recovery.web.books.forms import ScheduleForm
 from recovery.web.rendering import go_to, live_page, show_rejection, single_form

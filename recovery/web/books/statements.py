@@ -18,13 +18,13 @@ from ledger.models import Destination, Operation
 from ledger.models.operations import BULKY, BULKY_OF_OPERATION
 from ledger.money import Money
 from recovery import reading as database
-from recovery.reconcile.books import statements
-from recovery.reconcile.books.matching import By
-from recovery.reconcile.books.models import Origin, Standing, Statement
-from recovery.reconcile.books.reader import reading as reader
-from recovery.reconcile.books.reader.reading import Choices, Reading
-from recovery.reconcile.books.reader.sheets import MAX_BYTES
-from recovery.reconcile.books.statements import Terms
+from recovery.books import statements
+from recovery.books.matching import By
+from recovery.books.models import Origin, Standing, Statement
+from recovery.books.reader import reading as reader
+from recovery.books.reader.reading import Choices, Reading
+from recovery.books.reader.sheets import MAX_BYTES
+from recovery.books.statements import Terms
 from recovery.web.access import Request, page, signed_in_form
 from recovery.web.books.forms import TermsForm, UploadForm
 from recovery.web.rendering import form_page, go_to, live_page, show_rejection, single_form

@@ -12,7 +12,7 @@ from django.http import HttpResponse
 from ledger import costs
 from recovery import reading
 from recovery.agent.dialogue.models import ModelCall
-from recovery.outcomes.periods import Period
+from recovery.reports.outcomes.periods import Period
 from recovery.skills import solving
 from recovery.skills.models import CacheLookup, Candidate, Found, Tool, Verdict
 from recovery.web import charts

@@ -11,9 +11,9 @@ from ledger.errors import Invalid
 from ledger.models import Task
 from recovery import reading
 from recovery.agent.escalation.models import Contribution
-from recovery.outcomes import summary
-from recovery.outcomes.periods import Period
-from recovery.outcomes.recoveries import Result
+from recovery.reports.outcomes import summary
+from recovery.reports.outcomes.periods import Period
+from recovery.reports.outcomes.recoveries import Result
 from recovery.web import charts
 from recovery.web.access import Request, page
 from recovery.web.rendering import form_page

@@ -10,7 +10,7 @@ from django.urls import reverse
 from ledger import inputs, prices
 from ledger.errors import Rejected
 from ledger.models import Price, Subject
-from recovery.outcomes import pricing
+from recovery.reports.outcomes import pricing
 from recovery.web.access import Request, owner_form, page
 from recovery.web.forms.base import Section, SectionedForm, plain
 from recovery.web.rendering import form_page, go_to, show_rejection, single_form

@@ -8,8 +8,8 @@ from django.http import HttpResponse
 from django.urls import reverse
 
 from recovery import reading
-from recovery.outcomes import minutes, receipts, sharing
 from recovery.questions.models import Decision
+from recovery.reports.outcomes import minutes, receipts, sharing
 from recovery.web import words
 from recovery.web.access import Request, owner_form, page
 from recovery.web.forms.base import Section, SectionedForm

@@ -7,7 +7,7 @@ from django.urls import reverse
 
 from ledger import accounts
 from ledger.models import Account, Event, Movement
-from recovery.notify import judging
+from recovery.notify import policy
 from recovery.notify.models import Notice
 from recovery.web import tasks, timeline, urls
 from tests.pages import words
@@ -288,4 +288,4 @@ def test_an_owner_can_vouch_for_money_that_rests_on_a_saved_answer_and_nobody_is
     assert (url in page.text, standing(task)) == (False, "completed confirmed applied")
     assert list(Movement.objects.values_list("amount", "basis")) == [("-100.00", "person")]
     assert "no longer a saved answer" in owner.post(url, {"note": "Again"}).text
-    assert judging.judge(channel, list(judging.load(Notice.objects.all())), world.now()) == {}
+    assert policy.judge(channel, list(policy.load(Notice.objects.all())), world.now()) == {}

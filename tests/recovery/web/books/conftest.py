@@ -1,1 +1,1 @@
-from tests.recovery.reconcile.books.conftest import payouts  # noqa: F401
+from tests.recovery.books.conftest import payouts  # noqa: F401

@@ -11,8 +11,8 @@ from django.utils import timezone
 from ledger import destinations
 from ledger.models import Event
 from recovery.api.routes import findings as finding_routes
-from recovery.reconcile.books.models import Comparison, Finding, Schedule, Statement
-from tests.recovery.reconcile.books.scenes import compare, explain, finish, found, pay
+from recovery.books.models import Comparison, Finding, Schedule, Statement
+from tests.recovery.books.scenes import compare, explain, finish, found, pay
 from tests.servers.stripe import charge, money_task
 from tests.world import call, operation
 

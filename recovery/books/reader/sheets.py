@@ -1,0 +1,172 @@
+"""From a file's bytes to rows of cells."""
+
+import csv
+import io
+import re
+import warnings
+import zipfile
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from datetime import date, datetime
+from decimal import Decimal
+from itertools import islice
+
+from ledger.errors import Invalid
+from recovery import decoding
+from recovery.books.reader import columns
+from recovery.books.reader.cells import Cell, tidy
+
+MAX_BYTES = 15 * 1024 * 1024
+MAX_ROWS = 100_000
+MAX_COLUMNS = 500
+_MAX_CELLS = 5_000_000
+_MAX_UNPACKED_BYTES = 100 * 1024 * 1024
+# A workbook's other parts are parsed whole, at many times their size. Only these are read as a stream.
+_STREAMED = re.compile(r"xl/(worksheets/[^/]+\.xml|sharedStrings\.xml|media/.*)")
+_MAX_PART_BYTES = 10 * 1024 * 1024
+_MOST_COMPRESSED = 50  # times. A table of real dates and amounts does not come near it
+_EXCEL_ROWS = 1_048_576
+_DELIMITERS = ",;\t|"
+_SAMPLE_ROWS = 200
+_NOT_A_TABLE = re.compile(r"\s*(<[?!a-z]|OFXHEADER|!Type:|\{\s*\"|\[\s*\{)", re.IGNORECASE)
+_CURE = "Download the statement as CSV or XLSX, or save it as one of those"
+_SPLIT = "Split it, or download a shorter period"
+
+
+@dataclass(frozen=True, slots=True)
+class Line:
+    """A row that is not empty, with the number that an editor or a spreadsheet shows for it."""
+
+    number: int
+    cells: Sequence[Cell]
+
+    def at(self, column: int | None) -> Cell:
+        return self.cells[column] if column is not None and column < len(self.cells) else ""
+
+
+@dataclass(frozen=True)
+class Sheet:
+    name: str
+    lines: Sequence[Line]
+    delimiter: str = ""
+
+
+class UnclearEncoding(Exception):
+    """The text may be readable once a person names its encoding."""
+
+
+def load(content: bytes, encoding: str = "") -> list[Sheet]:
+    """The sheets that hold anything. The bytes say what kind of file it is, since its name may be wrong."""
+    if len(content) > MAX_BYTES:
+        raise Invalid(f"is larger than {MAX_BYTES // 2**20} MB. {_SPLIT}")
+    if content.startswith(b"PK\x03\x04"):
+        sheets = _workbook(content)
+    elif content.startswith(b"\xd0\xcf\x11\xe0"):
+        raise Invalid("is an old Excel file (.xls), or has a password. Save it as XLSX or CSV, without a password")
+    elif what := decoding.other_kind(content):
+        raise Invalid(f"is {what}. {_CURE}")
+    else:
+        sheets = [_delimited(content, encoding)]
+    if filled := [sheet for sheet in sheets if sheet.lines]:
+        return filled
+    raise Invalid("is empty")
+
+
+def _delimited(content: bytes, encoding: str) -> Sheet:
+    try:
+        text, _ = decoding.examine("", content, encoding)
+    except Invalid as error:
+        raise UnclearEncoding(error.message) from None
+    if _NOT_A_TABLE.match(text):
+        raise Invalid(f"is a web page, or an XML, JSON, OFX or QIF file. {_CURE}")
+    if declared := re.match(r'"?sep=([^\n"])"?[,;\t ]*(?=\n)', text, re.IGNORECASE):
+        delimiter, text = declared[1], text[declared.end() :]
+    else:
+        delimiter = max(_DELIMITERS, key=lambda each: _fit(text[:100_000], each))
+    rows = _split(text, delimiter)
+    try:
+        return Sheet("", _lines(rows), delimiter)
+    except csv.Error:
+        raise Invalid("has a cell that never ends. Look for a quotation mark that is not closed") from None
+
+
+def _split(text: str, delimiter: str) -> Iterable[tuple[int, Sequence[object]]]:
+    reader = csv.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=True)
+    number = 1
+    for cells in reader:
+        yield number, cells
+        number = reader.line_num + 1
+
+
+def _fit(text: str, delimiter: str) -> tuple[int, int, int]:
+    """Known headings count first. Decimal commas can split every row as evenly as the real delimiter does."""
+    rows = [[str(cell) for cell in cells] for _, cells in islice(_split(text, delimiter), _SAMPLE_ROWS)]
+    widths = Counter(len(cells) for cells in rows if len(cells) > 1)
+    known = max((len(columns.by_name(cells[:MAX_COLUMNS])) for cells in rows), default=0)
+    return known if known > 1 else 0, max(widths.values(), default=0), delimiter != ","
+
+
+def _workbook(content: bytes) -> list[Sheet]:
+    import openpyxl  # with defusedxml installed, it refuses XML entities
+
+    try:
+        _check_archive(content)
+        with warnings.catch_warnings(action="ignore"):  # about styles and extensions, which are not read
+            book = openpyxl.load_workbook(io.BytesIO(content), read_only=True, data_only=True, keep_links=False)
+            sheets, room = [], _MAX_CELLS
+            for sheet in book.worksheets:
+                sheet.reset_dimensions()  # some programs state too few rows
+                lines = _lines(enumerate(sheet.iter_rows(values_only=True), 1), room)
+                room -= sum(len(line.cells) for line in lines)
+                sheets.append(Sheet(sheet.title, lines))
+            return sheets
+    except Invalid:
+        raise
+    except Exception:  # a damaged file can make the library raise anything
+        raise Invalid("is a damaged XLSX file, or was cut short. Download or save it again") from None
+
+
+def _check_archive(content: bytes) -> None:
+    """The stated sizes can be trusted: `zipfile` never unpacks more than they say."""
+    parts = zipfile.ZipFile(io.BytesIO(content)).infolist()
+    if not any(part.filename == "xl/workbook.xml" for part in parts):
+        raise Invalid(f"is a zip archive, or an OpenDocument, Numbers, XLSB or Word file. {_CURE}")
+    too_large = any(part.file_size > _MAX_PART_BYTES and not _STREAMED.fullmatch(part.filename) for part in parts)
+    room = min(_MAX_UNPACKED_BYTES, _MAX_PART_BYTES + _MOST_COMPRESSED * len(content))
+    if too_large or sum(part.file_size for part in parts) > room:
+        raise Invalid("is too large once it is unpacked. Save it as CSV, or download a shorter period")
+
+
+def _lines(rows: Iterable[tuple[int, Sequence[object]]], room: int = _MAX_CELLS) -> list[Line]:
+    lines = []
+    for number, values in rows:
+        room -= len(values)
+        if room < 0 or number > _EXCEL_ROWS:
+            raise Invalid(f"has more than {_MAX_CELLS:,} cells. {_SPLIT}")
+        cells = [_cell(value) for value in values]
+        if any(cell != "" for cell in cells[MAX_COLUMNS:]):
+            raise Invalid(f"has more than {MAX_COLUMNS} columns in row {number}")
+        if any(cell != "" for cell in cells):
+            lines.append(Line(number, cells[:MAX_COLUMNS]))
+        if len(lines) > MAX_ROWS + _SAMPLE_ROWS:  # with room for titles and totals
+            raise Invalid(f"has more than {MAX_ROWS:,} rows. {_SPLIT}")
+    return lines
+
+
+def _cell(value: object) -> Cell:
+    match value:
+        case None:
+            return ""
+        case bool():
+            return str(value)
+        case int():
+            return Decimal(value)
+        case float():
+            return Decimal(f"{value:.15g}")  # as Excel shows it: 0.1 + 0.2 is 0.3
+        case datetime():
+            return value.date()
+        case date():
+            return value
+        case _:
+            return tidy(str(value))

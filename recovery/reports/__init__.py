@@ -1,0 +1,1 @@
+"""Reads what the engine did: the task list, outcomes and downloads."""

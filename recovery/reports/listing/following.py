@@ -1,0 +1,88 @@
+"""Keeps the listings current by following the chain of events, so that a send does nothing for them."""
+
+import json
+import time
+
+from django.db import connection, transaction
+from django.db.models import QuerySet
+
+from ledger.models import Head
+from ledger.models.tasks import UNFINISHED
+from ledger.queries import compiled
+from recovery.reports.listing import entries, fragments
+from recovery.reports.listing.entries import Entry
+from recovery.reports.listing.models import Bookmark
+
+_BATCH = 5000  # events
+_RUN_SECONDS = 1  # a long backlog takes several runs, and the worker is free for a takeover in between
+
+_STORE = """
+    INSERT INTO recovery_listing AS old (task_id, created_at, status, state, text, destinations, fragments)
+    SELECT * FROM json_to_recordset(%s) AS (
+        task uuid, created_at timestamptz, status text, state text, text text, destinations text[], fragments integer[]
+    )
+    ON CONFLICT (task_id) DO UPDATE
+    SET (status, state, text, destinations, fragments)
+      = (excluded.status, excluded.state, excluded.text, excluded.destinations, excluded.fragments)
+    WHERE (old.status, old.state, old.text, old.destinations)
+       <> (excluded.status, excluded.state, excluded.text, excluded.destinations)
+"""
+
+
+def position() -> int:
+    return _bookmark.first() or 0
+
+
+def has_work() -> bool:
+    return position() < (_head.first() or 0)
+
+
+def run() -> None:
+    """Leaves the work to anyone else who is at it."""
+    deadline = time.monotonic() + _RUN_SECONDS
+    while _follow() and time.monotonic() < deadline:
+        pass
+
+
+def catch_up() -> None:
+    while _follow():
+        pass
+
+
+@transaction.atomic
+def _follow() -> bool:
+    """Says whether more is left."""
+    Bookmark.objects.get_or_create(id=1)
+    bookmark, end = Bookmark.objects.select_for_update(skip_locked=True).first(), _head.first() or 0
+    if bookmark is None or end <= bookmark.position:
+        return False
+    last = min(bookmark.position + _BATCH, end)
+    # An entry may be newer than `last`. That does no harm: the later event has it read again.
+    changed = sorted(entries.changed_between(bookmark.position, last), key=lambda each: each.created_at)
+    with connection.cursor() as cursor:
+        cursor.execute(_STORE, [json.dumps(list(map(_row, changed)), ensure_ascii=False)])
+    Bookmark.objects.update(position=last)
+    return last < end
+
+
+def _row(entry: Entry) -> dict[str, object]:
+    found = {each for word in [*entry.text.split(), *entry.destinations] for each in fragments.of(word)}
+    return {
+        "task": str(entry.task_id),
+        "created_at": entry.created_at.isoformat(),
+        "status": "" if entry.status in UNFINISHED else entry.status,
+        "state": entry.state,
+        "text": entry.text,
+        "destinations": entry.destinations,
+        "fragments": list(found),
+    }
+
+
+@compiled
+def _bookmark() -> QuerySet[Bookmark, int]:
+    return Bookmark.objects.values_list("position", flat=True)
+
+
+@compiled
+def _head() -> QuerySet[Head, int]:
+    return Head.objects.order_by("-position").values_list("position", flat=True)[:1]

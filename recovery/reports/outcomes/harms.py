@@ -1,0 +1,102 @@
+"""Four things that recovery must never do, each counted as far as the record can show it."""
+
+from collections import defaultdict
+from uuid import UUID
+
+from django.db.models import Count, Q, QuerySet
+from pydantic import BaseModel
+
+from ledger.models import Attempt, Operation, Status, Task
+from recovery.agent.checkpoint import Checkpoint
+from recovery.agent.models import Correction, Interruption, Step
+from recovery.agent.workspace.models import ArtifactVersion, SourceVersion
+from recovery.reports.outcomes import audit
+from recovery.reports.outcomes.periods import Period
+
+# These two are examined one by one, while somebody waits for a page. Any more are reported as unknown.
+_MOST_CHECKPOINTS = 1000
+_MOST_ATTEMPTS = 5000
+
+
+class Tally(BaseModel):
+    found: int
+    unknown: int
+    population: int
+
+
+class Harms(BaseModel):
+    lost_state: Tally
+    duplicates: Tally
+    unauthorized: Tally
+    lost_instructions: Tally
+
+
+def in_period(period: Period) -> Harms:
+    return _count(
+        Interruption.objects.filter(period.covers("at")),
+        Attempt.objects.filter(period.covers("began_at")),
+        Correction.objects.filter(period.covers("at")),
+    )
+
+
+def of_task(task: Task) -> Harms:
+    return _count(task.interruptions.all(), Attempt.objects.filter(operation__task=task), task.corrections.all())
+
+
+def _count(stops: QuerySet[Interruption], attempts: QuerySet[Attempt], corrections: QuerySet[Correction]) -> Harms:
+    sent = audit.that_may_have_arrived(attempts)
+    return Harms(
+        lost_state=_lost_state(stops),
+        duplicates=_duplicates(sent),
+        unauthorized=_unauthorized(sent),
+        lost_instructions=_lost_instructions(corrections),
+    )
+
+
+def _lost_state(interruptions: QuerySet[Interruption]) -> Tally:
+    """Checkpoints that name a source, an artifact or an action which the task no longer has."""
+    latest = list(interruptions.reverse().values_list("task_id", "checkpoint")[:_MOST_CHECKPOINTS])
+    tasks, held = {task_id for task_id, _ in latest}, defaultdict[UUID, set[object]](set)
+    for task_id, thing in [
+        *SourceVersion.objects.filter(source__task__in=tasks).values_list("source__task", "sha256"),
+        *ArtifactVersion.objects.filter(artifact__task__in=tasks).values_list("artifact__task", "sha256"),
+        *Step.objects.filter(task__in=tasks).values_list("task", "operation"),
+    ]:
+        held[task_id].add(thing)
+    lost = sum(not _named_by(Checkpoint.model_validate_json(stored)) <= held[task_id] for task_id, stored in latest)
+    population = interruptions.count()
+    return Tally(found=lost, unknown=population - len(latest), population=population)
+
+
+def _named_by(point: Checkpoint) -> set[object]:
+    return {
+        *(source.sha256 for source in point.asked.sources if source.sha256),
+        *(artifact.sha256 for artifact in point.verified.artifacts),
+        *(action.id for action in [*point.happened, *point.uncertain, *point.next.pending]),
+    }
+
+
+def _duplicates(sent: QuerySet[Attempt]) -> Tally:
+    counts = Operation.objects.filter(id__in=sent.values("operation")).aggregate(
+        found=Count("id", filter=Q(duplicate=True)),
+        unknown=Count("id", filter=Q(duplicate=False, effects__gt=1)),
+        population=Count("id"),
+    )
+    return Tally(**counts)
+
+
+def _unauthorized(sent: QuerySet[Attempt]) -> Tally:
+    examined, population = audit.examine(sent, most=_MOST_ATTEMPTS), sent.count()
+    found = sum(each.unauthorized for each in examined)
+    return Tally(found=found, unknown=population - len(examined), population=population)
+
+
+def _lost_instructions(corrections: QuerySet[Correction]) -> Tally:
+    """Corrections that their task ended without. A failed task may yet be resumed, and deliver them."""
+    ended = Q(task__status__in=[Status.COMPLETED, Status.STOPPED])
+    counts = corrections.aggregate(
+        found=Count("id", filter=Q(turn=None) & ended),
+        unknown=Count("id", filter=Q(turn=None) & ~ended),
+        population=Count("id"),
+    )
+    return Tally(**counts)
