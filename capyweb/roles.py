@@ -82,9 +82,9 @@ def worker(queue: str) -> None:
     from celery.signals import worker_shutting_down
 
     from capyweb.celery import app
+    from recovery.agent.skills.sandbox import running
     from recovery.connectors.wire import verifying_context
     from recovery.runtime import stopping
-    from recovery.skills.sandbox import running
 
     if queue == "agent":
         # It is slow to load. Loaded before the fork, it is shared, and ready in the successor of a killed worker.

@@ -10,11 +10,11 @@ from capyweb.errors import SetupError
 from capyweb.up import binaries
 from ledger.errors import Invalid
 from recovery.agent.dialogue import endpoints
-from recovery.skills import problems
-from recovery.skills.models import Found
-from recovery.skills.problems import Problem
-from recovery.skills.sandbox import running
-from recovery.skills.solving import ModelFailed, Solution, Solver
+from recovery.agent.skills import problems
+from recovery.agent.skills.models import Found
+from recovery.agent.skills.problems import Problem
+from recovery.agent.skills.sandbox import running
+from recovery.agent.skills.solving import ModelFailed, Solution, Solver
 
 
 def solve(file: Path, *, model: str, as_json: bool, folder: DataFolder) -> None:

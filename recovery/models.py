@@ -5,11 +5,11 @@
 import recovery.agent.dialogue.models
 import recovery.agent.escalation.models
 import recovery.agent.models
+import recovery.agent.skills.models
 import recovery.agent.workspace.models
 import recovery.books.models
 import recovery.notify.models
 import recovery.questions.models
 import recovery.reports.listing.models
 import recovery.runtime.models
-import recovery.skills.models
 import recovery.twins.models

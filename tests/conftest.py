@@ -94,7 +94,7 @@ def world(database):
 @pytest.fixture(scope="session")
 def sandbox():
     """Bubblewrap, found or fetched as `up` does it."""
-    from recovery.skills.sandbox import running
+    from recovery.agent.skills.sandbox import running
 
     binaries.provide_bubblewrap()
     try:

@@ -65,7 +65,7 @@ def restore(path: Path, folder: DataFolder) -> None:
         with memory.loading():
             django.setup()
         from capyweb.backups import loading
-        from recovery import restoring
+        from recovery.jobs import restoring
 
         logging.disable(logging.WARNING)  # or there would be a line for each operation
         loading.require_known(manifest)

@@ -20,13 +20,13 @@ from ledger.queries import compiled
 from recovery.agent import deliveries
 from recovery.agent.deliveries import Delivery
 from recovery.agent.models import Check
+from recovery.agent.skills.models import TaskProblem
+from recovery.agent.skills.tasks.inputs import why_unanswered
 from recovery.agent.workspace import artifacts, staleness
 from recovery.agent.workspace.models import ArtifactVersion
 from recovery.agent.workspace.names import FileName
 from recovery.agent.workspace.sources import MAX_SOURCES
 from recovery.connectors.wording import brief
-from recovery.skills.models import TaskProblem
-from recovery.skills.tasks.inputs import why_unanswered
 
 MAX_CHECKS = 100
 NOT_RUN = "the program has not been run yet"

@@ -6,7 +6,7 @@ from typing import Any
 from pydantic import BaseModel
 
 from ledger.models import Account
-from recovery import reading
+from recovery.agent import reading
 from recovery.agent.checkpoint import Checkpoint
 from recovery.agent.dialogue.models import EndpointVersion, ModelCall, Turn
 from recovery.agent.interruptions import Comparison

@@ -10,12 +10,11 @@ from pydantic import BaseModel
 
 from ledger.grants import coverage
 from ledger.models import Account, Attempt, DestinationVersion, Evidence, Grant, Operation, Task
-from recovery import reading
-from recovery.agent import history
+from recovery.agent import history, reading
 from recovery.agent.dialogue import plans
 from recovery.agent.dialogue.models import Plan
 from recovery.agent.models import Step
-from recovery.outside import progress
+from recovery.agent.outside import progress
 from recovery.questions.models import Decision, Question
 
 PAGE_SIZE = 100

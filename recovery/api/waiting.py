@@ -18,7 +18,7 @@ from django.db import Error as DatabaseError
 from django.db import connection
 from django.http import HttpResponse
 
-from recovery.outside import progress
+from recovery.agent.outside import progress
 
 log = logging.getLogger(__name__)
 

@@ -10,16 +10,16 @@ from django.db import InterfaceError, OperationalError
 
 from ledger import logs
 from ledger.sealing import sealer
-from recovery.agent import loop
+from recovery.agent import loop, takeover
+from recovery.agent.outside import attempts
+from recovery.agent.skills.sandbox import running
 from recovery.books import running as comparisons
 from recovery.notify import delivering, heartbeat
-from recovery.outside import attempts
-from recovery.reconcile import lookups, takeover
+from recovery.reconcile import lookups
 from recovery.reports.listing import following
 from recovery.runtime import stopping
 from recovery.runtime.models import Job
 from recovery.runtime.presence import Heartbeat, NoPresence
-from recovery.skills.sandbox import running
 
 log = logging.getLogger(__name__)
 

@@ -18,13 +18,13 @@ from ledger import clock
 from ledger.models import Attempt, Operation
 from ledger.queries import compiled
 from ledger.sealing import sealer
+from recovery.agent import takeover
+from recovery.agent.outside import attempts
 from recovery.books import claims
 from recovery.jobs import celery_tasks
 from recovery.notify import delivering
 from recovery.notify.heartbeat import due as due_pings
 from recovery.notify.models import Monitor
-from recovery.outside import attempts
-from recovery.reconcile import takeover
 from recovery.reports.listing import following
 from recovery.runtime import broker, presence, wakeups
 from recovery.runtime.models import Job, Wakeup, Worker

@@ -13,9 +13,9 @@ from mcp.server.streamable_http_manager import StreamableHTTPSessionManager
 
 from ledger.errors import Rejected
 from ledger.models import Account
+from recovery.agent.outside.progress import OperationStatus
 from recovery.api import waiting
 from recovery.mcp import tools
-from recovery.outside.progress import OperationStatus
 
 T = TypeVar("T")
 _SEND_SECONDS = 15  # for a send that is under way. A client gives up after about a minute

@@ -17,12 +17,13 @@ from ledger.grants import coverage
 from ledger.inputs import Input, Line, Name
 from ledger.models import Account, Change, Operation
 from ledger.models.operations import BULKY
-from recovery import destinations, reading
+from recovery import destinations
+from recovery.agent import reading
+from recovery.agent.outside import calling, proposing
+from recovery.agent.outside.calling import Called
+from recovery.agent.outside.progress import OperationStatus
 from recovery.api import shapes
 from recovery.connectors.coercion import as_text
-from recovery.outside import calling, proposing
-from recovery.outside.calling import Called
-from recovery.outside.progress import OperationStatus
 from recovery.twins import wording
 from recovery.twins.wording import REPEAT_OF
 

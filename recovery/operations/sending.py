@@ -13,7 +13,7 @@ from ledger.grants import coverage
 from ledger.models import Attempt, Ending, Finding, Operation
 from ledger.tasks import Claim, Superseded
 from recovery import grants
-from recovery.agent import interruptions, premises
+from recovery.agent import interruptions, plan_validity
 from recovery.agent.workspace import fetching
 from recovery.connectors.base import Halted
 from recovery.connectors.results import Answered, NotSent, SendResult, Unknown
@@ -102,7 +102,7 @@ def begin(operation_id: UUID, claim: Claim, *, prepared: bool = False) -> Begun 
             return None
         situation, facts = found.situation, found.situation.facts
         if not prepared:
-            has_sources = premises.is_planned_by_model(operation) and fetching.fetched(claim.task_id).exists()
+            has_sources = plan_validity.is_planned_by_model(operation) and fetching.fetched(claim.task_id).exists()
             if (needs_baseline := baselines.is_needed(situation)) or has_sources:
                 return Unprepared(situation, has_sources, needs_baseline)
         wake(ordering.about_to_be_overtaken(operation))
@@ -193,7 +193,7 @@ def _change(begun: Begun, claim: Claim, left_out: str) -> str:
             return "sending was paused"
         if coverage.assess(operation.task.grant, grants.need(operation, effects=operation.effects), now).gaps:
             return "the grant no longer covered it"
-        if set(premises.changes(operation, begun.situation.version)) - set(begun.situation.changes):
+        if set(plan_validity.changes(operation, begun.situation.version)) - set(begun.situation.changes):
             return "what it was built on had just changed"
         if _has_news(operation, attempt):
             return "news of an earlier attempt had just come in"

@@ -9,7 +9,7 @@ from ledger.errors import Conflict, Invalid
 from ledger.grants import changes, coverage
 from ledger.models import Account, Evidence, Finding, Source, Status
 from recovery import grants
-from recovery.agent import control, premises
+from recovery.agent import control, plan_validity
 from recovery.operations.changing import changing
 from recovery.questions import asking
 from recovery.questions.models import Choice, Decision, Kind, Question, Reason
@@ -108,7 +108,9 @@ def _apply(question: Question, choice: Choice, note: str, by: Account, seen: Sit
         )
     if choice == Choice.DENY:
         journal.set_denied(operation, denied=True, by=by)
-        if not operation.task.finished and not premises.is_planned_by_model(operation):  # a model is told, and goes on
+        if not operation.task.finished and not plan_validity.is_planned_by_model(
+            operation
+        ):  # a model is told, and goes on
             control.finish(operation.task, Status.STOPPED, now, by=by, denied=operation)
     return decision
 

@@ -11,7 +11,7 @@ from ledger.models import Attempt, Operation, Role, State, WaitingFor
 from ledger.models.operations import BULKY, NEVER_ARRIVED, ORIGINAL
 from ledger.models.tasks import UNFINISHED
 from ledger.queries import compiled
-from recovery.agent import premises
+from recovery.agent import plan_validity
 
 OVERTAKEN = "A later action for the same recipient or file has gone ahead of it."
 _A_PERSON = (WaitingFor.DECISION, WaitingFor.AUTHORITY)
@@ -26,7 +26,7 @@ def unknown_ahead(operation: Operation, attempts: Sequence[Attempt]) -> Operatio
     was_restored = any(attempt.is_assumed for attempt in attempts)
     for other in _unknown_before_restore(operation, _similar(*like_it)) if was_restored else _unknown(*like_it):
         # A denial stops a task of fixed steps. A model's task goes on, and a person is asked about what is similar.
-        answered = other.denied and (other.task_id != operation.task_id or premises.is_planned_by_model(operation))
+        answered = other.denied and (other.task_id != operation.task_id or plan_validity.is_planned_by_model(operation))
         if not answered and resources.overlap(operation.resources, other.resources):
             return other
     return None
@@ -43,7 +43,7 @@ def about_to_be_overtaken(operation: Operation) -> list[UUID]:
 
 
 def changes(operation: Operation) -> list[str]:
-    """As `premises.changes` does within a model's task. Fixed steps say themselves what depends on what."""
+    """As `plan_validity.changes` does within a model's task. Fixed steps say themselves what depends on what."""
     if not operation.delayed or operation.state != State.NOT_STARTED:
         return []
     later = _reaching(operation).filter(_related_to(operation), created_at__gt=operation.created_at, effects__gt=0)

@@ -12,7 +12,7 @@ from ledger.errors import Invalid
 from ledger.models import Attempt, DestinationVersion, Evidence, Finding, Operation, Outcome, Source, State
 from ledger.queries import compiled
 from recovery import destinations
-from recovery.agent import premises
+from recovery.agent import plan_validity
 from recovery.connectors.base import Connector
 from recovery.questions.models import Choice, Decision, Kind
 from recovery.reconcile import ordering
@@ -34,7 +34,9 @@ class Situation:
 def read(operation: Operation, now: datetime) -> Situation:
     version, connector = destinations.current(operation.destination)
     attempts = journal.attempts_at(operation.id)
-    changes = premises.changes(operation, version) + ([] if connector.sent_by_agent else ordering.changes(operation))
+    changes = plan_validity.changes(operation, version) + (
+        [] if connector.sent_by_agent else ordering.changes(operation)
+    )
     given = _decisions(operation.id, operation.task_id, version.account)
     decisions = [each for each in given if set(changes) <= set(each.question.changes)]
     evidence = knowledge.standing(journal.evidence_of(operation.id)) if attempts else []
@@ -55,7 +57,7 @@ def read(operation: Operation, now: datetime) -> Situation:
         disputed_at=_disputed_at(evidence, decisions),
         is_safe_to_repeat=operation.state == State.UNKNOWN and not moved and _is_safe(operation, connector, attempts),
         moved=moved,
-        model_went_unseen=bool(operation.task.unseen_since) and premises.is_planned_by_model(operation),
+        model_went_unseen=bool(operation.task.unseen_since) and plan_validity.is_planned_by_model(operation),
         fresh_start=max([version.created_at, *(each.at for each in decisions)]),
         look_requested_at=operation.look_requested_at,
     )

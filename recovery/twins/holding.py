@@ -9,7 +9,7 @@ from ledger import journal
 from ledger.errors import Invalid
 from ledger.models import Operation, State
 from ledger.queries import compiled
-from recovery import reading
+from recovery.agent import reading
 from recovery.questions.models import Reason
 from recovery.twins import finding, table
 from recovery.twins.models import ActionCall

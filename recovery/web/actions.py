@@ -14,8 +14,8 @@ from ledger.errors import Rejected
 from ledger.inputs import MAX_PROSE
 from recovery import grants
 from recovery.agent import control, corrections
+from recovery.agent.skills import cache
 from recovery.questions import follow_up
-from recovery.skills import cache
 from recovery.web.access import Request, action
 
 _KEPT_NOTE = "kept_note"

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from ledger.grants.coverage import Gap
 from ledger.models import Finding, Outcome, State
 from ledger.models.tasks import UNFINISHED
-from recovery.agent import premises
+from recovery.agent import plan_validity
 from recovery.questions import deciding
 from recovery.questions.models import Choice, Kind, Question, Reason
 from recovery.reconcile import rule
@@ -93,7 +93,7 @@ def _wording(choice: Choice, question: Question, seen: Situation) -> tuple[str, 
             unknown = " The outcome stays unknown." if operation.state == State.UNKNOWN else ""
             if operation.task.finished:
                 return label, f"No further attempt.{unknown}"
-            is_told = premises.is_planned_by_model(operation)
+            is_told = plan_validity.is_planned_by_model(operation)
             return label, ("The model is told, with your note." if is_told else "The task stops.") + unknown
 
 

@@ -9,7 +9,7 @@ from django.shortcuts import redirect
 from ledger import clock
 from ledger.errors import Rejected
 from ledger.grants.coverage import Gap
-from recovery import reading
+from recovery.agent import reading
 from recovery.questions import follow_up, grouping
 from recovery.questions.grouping import Cause, Group
 from recovery.questions.models import Question

@@ -8,7 +8,7 @@ from django.views.decorators.cache import never_cache
 from django.views.decorators.http import require_safe
 
 from ledger import clock
-from recovery import reading
+from recovery.agent import reading
 from recovery.notify import status as notifications
 from recovery.runtime import broker, health, presence
 from recovery.runtime.models import Job, Worker

@@ -10,7 +10,7 @@ from django.http import HttpResponse
 from ledger import clock
 from ledger.models import Account, Destination, Operation, State, Status, Task
 from ledger.models.operations import BULKY
-from recovery import reading
+from recovery.agent import reading
 from recovery.agent.dialogue.models import Endpoint
 from recovery.agent.models import Interruption
 from recovery.books import findings, schedules

@@ -23,7 +23,7 @@ from ninja.errors import AuthenticationError
 from ledger import clock, instance
 from ledger.models import Alarm, Attempt, Operation, State, Task, Unsealed
 from ledger.models.tasks import UNFINISHED
-from recovery import reading
+from recovery.agent import reading
 from recovery.api import problems
 from recovery.api.access import OWNER_OR_ACCOUNTANT
 from recovery.notify import status as notifications

@@ -8,7 +8,7 @@ from django.http import Http404, HttpResponse
 from django.utils.http import content_disposition_header
 
 from ledger.models import Operation
-from recovery import reading
+from recovery.agent import reading
 from recovery.connectors.wording import reveal
 from recovery.web import content
 from recovery.web.access import Request, page

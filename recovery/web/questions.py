@@ -16,8 +16,7 @@ from ledger.grants import coverage
 from ledger.inputs import MAX_PROSE
 from ledger.models import Account, Change, Operation, Source, State
 from ledger.models.operations import BULKY, ORIGINAL
-from recovery import reading
-from recovery.agent import history, premises
+from recovery.agent import history, plan_validity, reading
 from recovery.connectors.wording import reveal
 from recovery.questions import asking, deciding
 from recovery.questions.models import Choice, Decision, Question
@@ -115,7 +114,7 @@ def _render(request: Request, question_id: UUID, **from_form: str) -> HttpRespon
             context["overview"] = content.overview(operation, content.parts(context["description"]))
             if len(operation.arguments_json) <= _LONGEST_JSON:
                 context["arguments"] = exact_json.dumps(arguments, indent=2)
-            if premises.is_planned_by_model(operation):
+            if plan_validity.is_planned_by_model(operation):
                 context["carried"] = operation.premise.carries.select_related("artifact").defer("content")
             if records := seen.facts.records:
                 context["record"] = records[-1]
@@ -138,7 +137,7 @@ def _render(request: Request, question_id: UUID, **from_form: str) -> HttpRespon
 def _plan(asked: Question, viewer: Account) -> dict[str, object] | None:
     """Issuing a grant lets every step go, not only the one that happened to ask."""
     operations = [step.operation for step in history.steps(asked.task_id)]
-    by_model = premises.is_planned_by_model(asked.operation)
+    by_model = plan_validity.is_planned_by_model(asked.operation)
     if len(operations) == 1 and not by_model:
         return None
     first = operations[:_STEPS_SHOWN]

@@ -6,7 +6,7 @@ from ledger import instance
 from ledger.models import Operation, State, Task
 from ledger.models.operations import BULKY
 from ledger.models.tasks import UNFINISHED
-from recovery import reading
+from recovery.agent import reading
 from recovery.questions.models import Question
 from recovery.web import words
 from recovery.web.access import Request, page

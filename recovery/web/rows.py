@@ -9,7 +9,7 @@ from django.db.models import QuerySet
 from ledger.grants.coverage import Gap
 from ledger.models import Account, Operation, Outcome, State, Task
 from ledger.models.operations import BULKY_OF_OPERATION
-from recovery import reading
+from recovery.agent import reading
 from recovery.questions.models import Question
 from recovery.web import authority, words
 

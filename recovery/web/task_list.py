@@ -10,7 +10,7 @@ from django.utils.http import urlencode
 
 from ledger import clock
 from ledger.models import State, Status
-from recovery import reading
+from recovery.agent import reading
 from recovery.reports.listing.searching import Count, Search
 from recovery.web import rows
 from recovery.web.access import Request, page

@@ -8,8 +8,7 @@ from django.http import Http404, HttpResponse
 from django.utils.http import content_disposition_header
 
 from ledger import clock
-from recovery import reading
-from recovery.agent import checkpoint, interruptions
+from recovery.agent import checkpoint, interruptions, reading
 from recovery.agent.workspace import artifacts, staleness
 from recovery.web import authority
 from recovery.web.access import Request, page

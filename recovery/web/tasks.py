@@ -8,8 +8,7 @@ from django.http import HttpResponse
 
 from ledger import clock
 from ledger.models import Evidence, Operation, Outcome, Task, WaitingFor
-from recovery import reading
-from recovery.agent import checkpoint, history
+from recovery.agent import checkpoint, history, reading
 from recovery.agent.dialogue import plans
 from recovery.agent.workspace import staleness
 from recovery.agent.workspace.models import ArtifactVersion

@@ -15,9 +15,9 @@ import time
 from django.db import connection
 
 from recovery.agent.dialogue import endpoints
-from recovery.skills import problems, validator
-from recovery.skills.models import Found
-from recovery.skills.solving import Solver
+from recovery.agent.skills import problems, validator
+from recovery.agent.skills.models import Found
+from recovery.agent.skills.solving import Solver
 from tests.programs import DOUBLES, doubling, fenced
 
 FEW, MANY, ROUNDS, CASES, LIMIT = 100, 100_000, 500, 13, 1.2

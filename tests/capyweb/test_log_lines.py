@@ -127,7 +127,9 @@ def test_a_failed_request_carries_the_id_in_its_path(world, shop):
     world.destination(shop.config())
     task, token = fresh(world.submit()), accounts.issue_token(name="olga", role="owner")
 
-    log = fail_to_get(f"/api/v1/tasks/{task.id}", at="recovery.reading.tasks_for", authorization=f"Bearer {token}")
+    log = fail_to_get(
+        f"/api/v1/tasks/{task.id}", at="recovery.agent.reading.tasks_for", authorization=f"Bearer {token}"
+    )
 
     assert {each["task_id"] for each in log.lines} == {str(task.id)}
     assert log.lines[0]["error"] == "ValueError"

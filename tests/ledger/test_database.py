@@ -5,7 +5,7 @@ from django.db import IntegrityError, InternalError, connection
 from django.db.migrations.loader import MigrationLoader
 
 from ledger.models import Event, Operation
-from recovery import reading
+from recovery.agent import reading
 
 
 @pytest.mark.parametrize("table", ["event", "evidence", "movement", "grantversion", "destinationversion"])

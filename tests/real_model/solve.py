@@ -48,7 +48,7 @@ def _solve(problems, config, data):
     from capyweb.solve import solve
     from ledger import accounts
     from recovery.agent.dialogue import endpoints
-    from recovery.skills.models import Candidate
+    from recovery.agent.skills.models import Candidate
 
     roles.migrate()
     endpoints.create(name="local", config=endpoints.Config(**config), by=accounts.ensure("owner", "owner"))

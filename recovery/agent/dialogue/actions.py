@@ -12,11 +12,11 @@ from ledger.locks import lock_operations
 from ledger.models import Destination, Operation, State, Task
 from ledger.models.operations import BULKY
 from recovery import destinations
-from recovery.agent import checks, history, premises
+from recovery.agent import checks, history, plan_validity
 from recovery.agent.dialogue import results
 from recovery.agent.dialogue.models import Turn
 from recovery.agent.models import Premise, Step
-from recovery.agent.premises import Picture
+from recovery.agent.plan_validity import Picture
 from recovery.agent.workspace import artifacts
 from recovery.agent.workspace.models import ArtifactVersion
 from recovery.connectors.base import Arguments
@@ -128,7 +128,7 @@ def _require_room(task: Task, operation: Operation, known: Picture) -> None:
     # The model wrote this after being told of those, so it is most likely one of them reworded. Left to wait as an
     # operation, it would go out the moment that a person confirmed the first.
     for other in task.operations.filter(state=State.UNKNOWN, created_at__lt=known.at).defer(*BULKY):
-        if premises.are_similar(operation, other):
+        if plan_validity.are_similar(operation, other):
             raise Conflict(f"It could duplicate an earlier action. {other.summary}: {results.meaning(other)}")
 
 

@@ -5,7 +5,7 @@ from django.db.models.functions import Now
 
 from ledger.models import Task
 from recovery.agent.models import Step
-from recovery.agent.premises import Picture
+from recovery.agent.plan_validity import Picture
 
 
 class Endpoint(models.Model):

@@ -15,9 +15,9 @@ from recovery.agent.checks import Verdict
 from recovery.agent.dialogue import brief, results
 from recovery.agent.dialogue.endings import Slip
 from recovery.agent.dialogue.models import Plan, Turn
-from recovery.agent.premises import Picture
+from recovery.agent.plan_validity import Picture
+from recovery.agent.skills.models import TaskProblem
 from recovery.agent.workspace import staleness
-from recovery.skills.models import TaskProblem
 
 _MOST_ACTIONS = 20  # the rest are in the results of their calls
 

@@ -11,7 +11,7 @@ from recovery.agent.dialogue.models import EndpointVersion, Plan
 from recovery.agent.dialogue.notes import Note
 from recovery.agent.dialogue.window import Message
 from recovery.agent.escalation import handover
-from recovery.agent.premises import Picture
+from recovery.agent.plan_validity import Picture
 
 _PAST_SHOWN = 10  # settled actions, and artifacts
 _ACKNOWLEDGEMENT = {"role": "assistant", "content": "I have those results."}

@@ -8,7 +8,7 @@ from django.db.models import QuerySet
 from ledger import exact_json
 from ledger.models import Event, Operation, Outcome, Source, State, Task, WaitingFor
 from ledger.queries import compiled
-from recovery.agent import history, premises
+from recovery.agent import history, plan_validity
 from recovery.agent.dialogue import tokens
 from recovery.agent.dialogue.models import ToolCall, Turn
 from recovery.agent.models import Step
@@ -86,7 +86,7 @@ def meaning(operation: Operation, *, leave_it: str = _LEAVE_IT) -> str:
 
 def _holdup(operation: Operation, leave_it: str) -> str:
     question = asking.open_question(operation)
-    if question and question.changes and premises.is_planned_by_model(operation):
+    if question and question.changes and plan_validity.is_planned_by_model(operation):
         inputs, carried = staleness.present(operation.task_id), operation.premise.carries.defer("content")
         rewrite = "".join(f"write {each.artifact.name} again, " for each in carried if inputs.changes(each.built_on))
         return (

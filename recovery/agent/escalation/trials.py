@@ -15,9 +15,9 @@ from ledger.errors import Invalid
 from ledger.inputs import Input, Line, Name
 from ledger.models import Account
 from ledger.rates import Currency
-from recovery import decoding
 from recovery.agent.escalation import routing
 from recovery.agent.escalation.models import Trial
+from recovery.agent.workspace import decoding
 
 FORMAT = 1
 _COST = re.compile(r"[0-9]{1,15}(\.[0-9]{1,14})?")  # as fine as the cost record

@@ -14,17 +14,17 @@ from ledger import clock
 from ledger.models import Layer, Status, Task, WaitingFor
 from ledger.queries import compiled
 from ledger.tasks import Claim
-from recovery.agent import checks, control, deliveries, premises
+from recovery.agent import checks, control, deliveries, plan_validity
 from recovery.agent.dialogue import calling, endings, notes, plans, prompt, results, tools
 from recovery.agent.dialogue.models import Plan, ToolCall, Turn
 from recovery.agent.dialogue.replies import Failure
 from recovery.agent.escalation import ladder, rescues
 from recovery.agent.models import Fault, Interruption, Step
+from recovery.agent.skills.tasks import runs
+from recovery.agent.skills.tasks.obtaining import Stuck
 from recovery.agent.workspace import fetching, staleness
 from recovery.agent.workspace.models import Source
 from recovery.runtime.wakeups import wake_at
-from recovery.skills.tasks import runs
-from recovery.skills.tasks.obtaining import Stuck
 
 _MOST_FALSE_CLAIMS = 3  # replies in a row that do nothing about checks which the model was told are failing
 _MOST_FUMBLED_TURNS = 8  # in a row, with every call rejected
@@ -85,7 +85,7 @@ def _begin_turn(claim: Claim) -> calling.BegunCall | None:
         return None
     plan, last = task.plan, _last_turn.first(task.id)
     results.bring_up_to_date(task, last, now)
-    picture = premises.picture(task, now)
+    picture = plan_validity.picture(task, now)
     note = notes.news(task, plan, last, picture)
 
     if last and picture.corrections == last.known.corrections and (until := _awaits_results(task, last, now)):
@@ -111,7 +111,7 @@ def _begin_turn(claim: Claim) -> calling.BegunCall | None:
     return _begin_call(task, plan, picture, note)
 
 
-def _begin_call(task: Task, plan: Plan, picture: premises.Picture, note: notes.Note) -> calling.BegunCall | None:
+def _begin_call(task: Task, plan: Plan, picture: plan_validity.Picture, note: notes.Note) -> calling.BegunCall | None:
     try:
         request = prompt.build(task, plan, picture, note)
     except prompt.TooLong as error:
@@ -170,7 +170,7 @@ def _remind_rescuer(task: Task, last: Turn) -> notes.Note | None:
     return None
 
 
-def _stop_at_limit(task: Task, plan: Plan, reason: str, picture: premises.Picture) -> None:
+def _stop_at_limit(task: Task, plan: Plan, reason: str, picture: plan_validity.Picture) -> None:
     """A model that had said it was done needs no further turn just to hear that its actions went through."""
     last = task.turns.last()
     was_done = last and last.ends_work and last.known.corrections == picture.corrections

@@ -6,7 +6,7 @@ from uuid import UUID
 from django.db.models import Q
 from ninja import Router, Schema, Status
 
-from recovery import reading
+from recovery.agent import reading
 from recovery.api.access import OWNER_OR_ACCOUNTANT, Request
 from recovery.api.shapes import PAGE_SIZE
 from recovery.books import findings

@@ -6,8 +6,7 @@ from ninja import Router, Status
 
 from ledger import clock, inputs
 from ledger.inputs import Name
-from recovery import reading
-from recovery.agent import checkpoint, corrections, interruptions
+from recovery.agent import checkpoint, corrections, interruptions, reading
 from recovery.agent.dialogue import endpoints
 from recovery.agent.dialogue.models import Endpoint
 from recovery.agent.workspace import artifacts, sources

@@ -8,10 +8,10 @@ from pydantic import BaseModel, Field
 
 from ledger.errors import Conflict
 from ledger.inputs import Input, Prose
-from recovery import reading
+from recovery.agent import reading
+from recovery.agent.outside import attempts, progress, proposing
 from recovery.api import shapes, waiting
 from recovery.api.access import OWNER, OWNER_OR_AGENT, Request
-from recovery.outside import attempts, progress, proposing
 from recovery.questions import follow_up
 
 _UNSETTLED = (progress.OperationStatus.WORKING, progress.OperationStatus.WAITING)

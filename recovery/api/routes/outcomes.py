@@ -8,7 +8,7 @@ from pydantic import BaseModel
 
 from ledger import prices
 from ledger.models import Price, Subject
-from recovery import reading
+from recovery.agent import reading
 from recovery.api.access import OWNER, OWNER_OR_ACCOUNTANT, Request
 from recovery.reports.outcomes import pricing, receipts, sharing
 from recovery.reports.outcomes.receipt_shapes import Receipt

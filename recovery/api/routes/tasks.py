@@ -5,8 +5,7 @@ from uuid import UUID
 from ninja import Router, Status
 
 from ledger.models import Status as TaskStatus
-from recovery import reading
-from recovery.agent import control, submitting
+from recovery.agent import control, reading, submitting
 from recovery.api import shapes
 from recovery.api.access import OWNER, OWNER_OR_AGENT, Request
 from recovery.api.shapes import PAGE_SIZE

@@ -13,7 +13,7 @@ from decimal import Decimal
 from itertools import islice
 
 from ledger.errors import Invalid
-from recovery import decoding
+from recovery.agent.workspace import decoding
 from recovery.books.reader import columns
 from recovery.books.reader.cells import Cell, tidy
 

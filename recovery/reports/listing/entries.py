@@ -8,7 +8,7 @@ from uuid import UUID
 from django.db import connection
 
 from ledger.models import State, Status
-from recovery import reading
+from recovery.agent import reading
 
 # Message bodies are not searched.
 _READ = """

@@ -7,8 +7,7 @@ from django.db.models import Count, OuterRef, Q, Subquery
 
 from ledger import clock, costs
 from ledger.models import Account, CostKind, Evidence, Finding, Role, Source, Status, Task
-from recovery import reading
-from recovery.agent import checkpoint, history, interruptions
+from recovery.agent import checkpoint, history, interruptions, reading
 from recovery.agent.checkpoint import Checkpoint
 from recovery.agent.dialogue.models import Plan
 from recovery.agent.escalation import declared, routing

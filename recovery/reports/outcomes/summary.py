@@ -9,7 +9,7 @@ from django.db.models import BooleanField, Count, ExpressionWrapper, Q
 from ledger import costs
 from ledger.costs import EXACT, Total
 from ledger.models import CostKind, Event, Role, Task
-from recovery import reading
+from recovery.agent import reading
 from recovery.agent.escalation.models import Rescue
 from recovery.questions.models import Decision
 from recovery.reports.outcomes import harms, minutes, recoveries

@@ -15,7 +15,7 @@ from ledger.access import people
 from ledger.access.passwords import Link
 from ledger.errors import Rejected
 from ledger.models import Account, Role, SecondFactor, Token
-from recovery import reading
+from recovery.agent import reading
 from recovery.runtime import live
 from recovery.web import actions
 from recovery.web.access import Request, action, owner_form

@@ -5,7 +5,7 @@ from django.utils.http import content_disposition_header
 
 from ledger.models import Head, Unsealed
 from ledger.sealing.signatures import SignedHead
-from recovery import reading
+from recovery.agent import reading
 from recovery.notify.models import Channel
 from recovery.web import words
 from recovery.web.access import Request, page

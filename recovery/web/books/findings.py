@@ -12,7 +12,7 @@ from ledger import inputs
 from ledger.errors import Rejected
 from ledger.models import Destination
 from ledger.models.operations import BULKY_OF_OPERATION
-from recovery import reading
+from recovery.agent import reading
 from recovery.books import findings as service
 from recovery.books.models import Finding, Kind, Standing
 from recovery.web import words

@@ -10,7 +10,7 @@ from django.urls import reverse
 from ledger import clock, inputs
 from ledger.errors import Rejected
 from ledger.models import Destination
-from recovery import reading
+from recovery.agent import reading
 from recovery.books import schedules
 from recovery.books.models import Comparison, Finding, Kind, Schedule, Standing, Statement
 from recovery.web.access import Request, owner_form, page, signed_in_action

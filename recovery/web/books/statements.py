@@ -17,7 +17,7 @@ from ledger.errors import Rejected
 from ledger.models import Destination, Operation
 from ledger.models.operations import BULKY, BULKY_OF_OPERATION
 from ledger.money import Money
-from recovery import reading as database
+from recovery.agent import reading as database
 from recovery.books import statements
 from recovery.books.matching import By
 from recovery.books.models import Origin, Standing, Statement

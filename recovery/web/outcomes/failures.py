@@ -10,11 +10,11 @@ from django.db.models import Count, Q, QuerySet
 from django.http import HttpResponse
 
 from ledger import costs
-from recovery import reading
+from recovery.agent import reading
 from recovery.agent.dialogue.models import ModelCall
+from recovery.agent.skills import solving
+from recovery.agent.skills.models import CacheLookup, Candidate, Found, Tool, Verdict
 from recovery.reports.outcomes.periods import Period
-from recovery.skills import solving
-from recovery.skills.models import CacheLookup, Candidate, Found, Tool, Verdict
 from recovery.web import charts
 from recovery.web.access import Request, page
 from recovery.web.outcomes.overview import period_of

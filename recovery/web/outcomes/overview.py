@@ -9,7 +9,7 @@ from django.http import HttpResponse
 from ledger.costs import Total
 from ledger.errors import Invalid
 from ledger.models import Task
-from recovery import reading
+from recovery.agent import reading
 from recovery.agent.escalation.models import Contribution
 from recovery.reports.outcomes import summary
 from recovery.reports.outcomes.periods import Period

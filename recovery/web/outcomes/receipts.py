@@ -7,7 +7,7 @@ from django.contrib import messages
 from django.http import HttpResponse
 from django.urls import reverse
 
-from recovery import reading
+from recovery.agent import reading
 from recovery.questions.models import Decision
 from recovery.reports.outcomes import minutes, receipts, sharing
 from recovery.web import words

@@ -7,7 +7,7 @@ from django.http import HttpResponse
 from django.urls import reverse
 
 from ledger.errors import Invalid
-from recovery import reading
+from recovery.agent import reading
 from recovery.agent.escalation import routing, trials
 from recovery.agent.escalation.models import Rule, Trial
 from recovery.agent.models import Fault

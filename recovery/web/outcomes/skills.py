@@ -5,8 +5,8 @@ from django.db.models import Count, Q
 from django.http import HttpResponse
 
 from ledger import exact_json
-from recovery import reading
-from recovery.skills.models import Skill
+from recovery.agent import reading
+from recovery.agent.skills.models import Skill
 from recovery.web.access import Request, page
 from recovery.web.rendering import form_page, live_page
 

@@ -3,8 +3,7 @@
 import pytest
 
 from ledger.models import Task
-from recovery import reading
-from recovery.agent import control
+from recovery.agent import control, reading
 from tests.pages import words
 from tests.reporting import ANA, BOB, model_task, read, received, report_task, send, send_report, write
 from tests.servers.model import calls, done

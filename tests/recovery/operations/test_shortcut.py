@@ -11,8 +11,9 @@ from django.test.utils import CaptureQueriesContext
 
 from ledger import accounts
 from ledger.models import Attempt, Cost, Event, Evidence, Grant, Operation
-from recovery import grants, restoring
+from recovery import grants
 from recovery.agent import control, history, loop
+from recovery.jobs import restoring
 from recovery.operations import proposing, sending
 from recovery.operations.shortcut import Shortcut
 from recovery.runtime import stopping

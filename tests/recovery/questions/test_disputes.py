@@ -4,9 +4,9 @@ import json
 
 import pytest
 
-from recovery import reading
+from recovery.agent import reading
 from tests.pages import words
-from tests.recovery.outside.agents import Agent
+from tests.recovery.agent.outside.agents import Agent
 from tests.reporting import model_task, send
 from tests.servers.model import calls, done
 from tests.servers.shop import lost_answer, lost_request, payment, terms

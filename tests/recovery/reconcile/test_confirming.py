@@ -4,7 +4,8 @@ from itertools import pairwise
 
 import pytest
 
-from recovery import destinations, reading
+from recovery import destinations
+from recovery.agent import reading
 from tests.servers.shop import Reply, order, refusal
 from tests.servers.smtp import HANG_UP, SmtpServer
 from tests.world import fresh, operation, question, standing

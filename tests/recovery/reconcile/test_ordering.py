@@ -4,7 +4,7 @@ import pytest
 
 from recovery.agent import control
 from recovery.reconcile.ordering import OVERTAKEN
-from tests.recovery.outside.agents import Agent
+from tests.recovery.agent.outside.agents import Agent
 from tests.reporting import BOB, received
 from tests.servers.shop import lost_answer, order, refusal
 from tests.world import question

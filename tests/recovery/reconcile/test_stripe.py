@@ -8,7 +8,7 @@ import pytest
 from django.test import Client
 
 from ledger.models import Evidence, Movement
-from recovery import reading
+from recovery.agent import reading
 from recovery.questions import deciding, follow_up
 from tests.ledger.books import picked, tables
 from tests.servers import localstripe as other

@@ -13,7 +13,7 @@ from recovery.agent import control
 from recovery.mcp import tools
 from recovery.twins.models import ActionCall
 from tests.pages import words
-from tests.recovery.outside.agents import Agent
+from tests.recovery.agent.outside.agents import Agent
 from tests.reporting import ANA, BOB, received
 from tests.servers.shop import lost_answer, order, refusal
 from tests.servers.smtp import SmtpServer

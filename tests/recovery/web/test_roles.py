@@ -7,7 +7,7 @@ import pytest
 from django.test import Client
 from django.urls import URLResolver, get_resolver
 
-from recovery.skills.models import Skill
+from recovery.agent.skills.models import Skill
 from tests.reporting import report_task, reporter
 from tests.servers.shop import lost_answer
 from tests.world import call, everything_stored, operation, question

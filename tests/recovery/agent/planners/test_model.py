@@ -5,8 +5,7 @@ from datetime import timedelta
 import pytest
 
 from ledger.models import Event
-from recovery import reading
-from recovery.agent import control
+from recovery.agent import control, reading
 from recovery.agent.workspace import artifacts
 from tests.reporting import ANA, BOB, model_task, read, received, report_task, reporter, send, send_report, write
 from tests.servers.model import call, calls, done, error

@@ -7,7 +7,7 @@ from ledger.errors import Invalid
 from ledger.models import Attempt, Movement
 from recovery import grants
 from recovery.agent import control, loop
-from tests.recovery.outside.agents import Agent
+from tests.recovery.agent.outside.agents import Agent
 from tests.servers.model import call, calls
 from tests.servers.shop import payment, terms
 from tests.world import everything_stored, kill, operation, question, standing

@@ -8,8 +8,8 @@ from pydantic import AfterValidator, Field
 from ledger import exact_json, inputs
 from ledger.errors import Invalid
 from ledger.inputs import NOT_BLANK, Input, Prose
-from recovery import decoding
-from recovery.skills import comparing
+from recovery.agent.skills import comparing
+from recovery.agent.workspace import decoding
 
 MAX_CASES = 1000
 MAX_FILE_BYTES = 64 * 2**20

@@ -8,12 +8,12 @@ from typing import Any
 
 from ledger import exact_json
 from ledger.errors import Invalid
+from recovery.agent.skills import comparing
+from recovery.agent.skills.models import Verdict
+from recovery.agent.skills.problems import Case, Problem
+from recovery.agent.skills.sandbox import running
+from recovery.agent.skills.sandbox.running import Ending, Run
 from recovery.connectors.wording import brief
-from recovery.skills import comparing
-from recovery.skills.models import Verdict
-from recovery.skills.problems import Case, Problem
-from recovery.skills.sandbox import running
-from recovery.skills.sandbox.running import Ending, Run
 
 _CASES_TRACED = 3
 _VALUE_SHOWN = 500

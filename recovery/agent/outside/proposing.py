@@ -15,8 +15,10 @@ from ledger.grants import coverage
 from ledger.inputs import NOT_BLANK, Input, Line, Name, Prose
 from ledger.models import Account, Grant, Operation, Outcome, State, Task
 from ledger.models.tasks import ONE_OPERATION
-from recovery import grants, reading, restoring
+from recovery import grants
+from recovery.agent import reading
 from recovery.agent.models import Step
+from recovery.jobs import restoring
 from recovery.operations import proposing
 from recovery.operations.changing import changing
 from recovery.reconcile import review

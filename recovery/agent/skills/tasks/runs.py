@@ -17,18 +17,18 @@ from ledger.queries import compiled
 from ledger.tasks import Claim
 from recovery.agent import checks
 from recovery.agent.models import Check
+from recovery.agent.skills import cache, validator
+from recovery.agent.skills.models import Skill, TaskProblem, Verdict
+from recovery.agent.skills.sandbox import running
+from recovery.agent.skills.sandbox.running import Ending, Run
+from recovery.agent.skills.tasks import files, inputs, obtaining
+from recovery.agent.skills.tasks.inputs import RealInput
+from recovery.agent.skills.tasks.obtaining import Stuck
+from recovery.agent.skills.validator import Flaw
 from recovery.agent.workspace import artifacts, sources, staleness
 from recovery.connectors.wording import brief
 from recovery.reconcile import review
 from recovery.runtime import live
-from recovery.skills import cache, validator
-from recovery.skills.models import Skill, TaskProblem, Verdict
-from recovery.skills.sandbox import running
-from recovery.skills.sandbox.running import Ending, Run
-from recovery.skills.tasks import files, inputs, obtaining
-from recovery.skills.tasks.inputs import RealInput
-from recovery.skills.tasks.obtaining import Stuck
-from recovery.skills.validator import Flaw
 
 
 def has_programs(task: Task) -> bool:

@@ -2,10 +2,10 @@
 
 from dataclasses import dataclass
 
+from recovery.agent.skills.models import TaskProblem
 from recovery.agent.workspace import artifacts, sources, staleness
 from recovery.agent.workspace.models import ArtifactVersion, SourceVersion
 from recovery.agent.workspace.staleness import BuiltOn
-from recovery.skills.models import TaskProblem
 
 
 @dataclass(frozen=True)

@@ -1,7 +1,7 @@
 import pytest
 
 from ledger.errors import Invalid
-from recovery.decoding import examine
+from recovery.agent.workspace.decoding import examine
 
 GERMAN = 'Kunde;Betrag\nMüller & Söhne;"120,00 €"\nCafé Größe;£80\n'
 OTHERS = {"cp1250": "Dvořák;Łódź\n", "cp1251": "Иванов;120\n", "cp1253": "Αθήνα;120\n", "shift_jis": "山田太郎;120\n"}

@@ -8,11 +8,11 @@ from django.db import connection
 from ledger import accounts, costs
 from ledger.models import Task
 from recovery.agent import control, corrections, loop
+from recovery.agent.skills import cache
+from recovery.agent.skills.models import Skill
+from recovery.agent.skills.sandbox import running
 from recovery.agent.workspace import artifacts
 from recovery.agent.workspace.sources import NewSource
-from recovery.skills import cache
-from recovery.skills.models import Skill
-from recovery.skills.sandbox import running
 from tests.pages import words
 from tests.programs import READ, TOTALS, asked_for_programs, fenced, totalling
 from tests.reporting import received, report_task, send, send_report, write

@@ -15,8 +15,8 @@ from enum import StrEnum
 from functools import cache
 from typing import IO
 
+from recovery.agent.skills.sandbox import interpreter, scratch, system_calls
 from recovery.connectors.results import MAX_BODY_BYTES
-from recovery.skills.sandbox import interpreter, scratch, system_calls
 
 PROGRAM = "/program.py"
 

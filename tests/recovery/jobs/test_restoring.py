@@ -6,11 +6,11 @@ import pytest
 
 from ledger import accounts, instance
 from ledger.models import Event, Operation
-from recovery import restoring
 from recovery.agent import control
+from recovery.jobs import restoring
 from recovery.questions import follow_up
 from recovery.reports.outcomes import harms
-from tests.recovery.outside.agents import Agent
+from tests.recovery.agent.outside.agents import Agent
 from tests.reporting import model_task, send
 from tests.servers.model import calls
 from tests.servers.shop import lost_answer, lost_request, order, payment, terms

@@ -11,9 +11,9 @@ from ledger.models import CostKind
 from recovery.agent.dialogue import billing, calling, endpoints
 from recovery.agent.dialogue.models import Endpoint, EndpointVersion
 from recovery.agent.dialogue.replies import Failure, Reply, Usage
-from recovery.skills import cache, prompting
-from recovery.skills.models import Candidate, Found, Skill, Verdict
-from recovery.skills.problems import Problem
+from recovery.agent.skills import cache, prompting
+from recovery.agent.skills.models import Candidate, Found, Skill, Verdict
+from recovery.agent.skills.problems import Problem
 
 REFERENCE = "solve "
 """How the reference of each of its calls begins, in the cost record."""

@@ -9,19 +9,19 @@ from django.db import transaction
 from ledger import clock, events, tasks
 from ledger.models import Layer, Task
 from ledger.tasks import Claim, Superseded
-from recovery.agent import premises
+from recovery.agent import plan_validity
 from recovery.agent.dialogue import calling, endpoints, plans
 from recovery.agent.dialogue.models import Plan
 from recovery.agent.dialogue.notes import Note
 from recovery.agent.dialogue.prompt import Prompt
 from recovery.agent.dialogue.replies import Failure, Reply
 from recovery.agent.models import Fault
+from recovery.agent.skills import cache, prompting
+from recovery.agent.skills.models import Candidate, Found, Skill, TaskProblem
+from recovery.agent.skills.problems import Problem
+from recovery.agent.skills.sandbox import running
+from recovery.agent.skills.tasks import declaring
 from recovery.runtime.wakeups import wake_at
-from recovery.skills import cache, prompting
-from recovery.skills.models import Candidate, Found, Skill, TaskProblem
-from recovery.skills.problems import Problem
-from recovery.skills.sandbox import running
-from recovery.skills.tasks import declaring
 
 
 class Stuck(Exception):
@@ -101,7 +101,7 @@ def _begin(problem: Problem, rejected: Candidate | None, claim: Claim) -> callin
         request=request.body,
         tokens=request.tokens,
         window_start=plan.window_start,
-        picture=premises.picture(task, now),
+        picture=plan_validity.picture(task, now),
         note=Note(),
     )
     begun = calling.begin(plan, prompt, now)

@@ -16,13 +16,13 @@ from ledger.errors import Conflict
 from ledger.models import Account, CostKind, Subject, Task
 from ledger.queries import compiled
 from recovery.agent.dialogue.replies import Reply
+from recovery.agent.skills import prompting, validator
+from recovery.agent.skills.models import CacheLookup, Candidate, Found, Skill, Tool, Verdict
+from recovery.agent.skills.problems import Problem
+from recovery.agent.skills.sandbox import running
+from recovery.agent.skills.sandbox.running import Run
+from recovery.agent.skills.validator import Flaw, Judgment
 from recovery.runtime import live
-from recovery.skills import prompting, validator
-from recovery.skills.models import CacheLookup, Candidate, Found, Skill, Tool, Verdict
-from recovery.skills.problems import Problem
-from recovery.skills.sandbox import running
-from recovery.skills.sandbox.running import Run
-from recovery.skills.validator import Flaw, Judgment
 
 MOST_TRIES = 3
 _MOST_STORED_TRIED = 10

@@ -10,9 +10,9 @@ from capyweb.errors import SetupError
 from capyweb.solve import solve
 from capyweb.up import binaries
 from ledger import costs, inputs, prices
-from recovery.skills import cache, solving
-from recovery.skills.models import CacheLookup, Candidate, Skill
-from recovery.skills.sandbox import running
+from recovery.agent.skills import cache, solving
+from recovery.agent.skills.models import CacheLookup, Candidate, Skill
+from recovery.agent.skills.sandbox import running
 from tests.pages import words
 from tests.programs import DOUBLES, SQUARES, doubling, fenced
 from tests.servers.model import done, error

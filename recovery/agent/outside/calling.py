@@ -10,10 +10,10 @@ from ledger import clock, proposals
 from ledger import destinations as stored
 from ledger.errors import inside
 from ledger.models import Account, Destination, Operation
-from recovery import reading
+from recovery.agent import reading
+from recovery.agent.outside import proposing
 from recovery.connectors.identity import Likeness
 from recovery.operations import proposing as engine
-from recovery.outside import proposing
 from recovery.questions.models import Reason
 from recovery.twins import finding, identities, table
 

@@ -5,9 +5,9 @@ from collections.abc import Sequence
 from ledger import exact_json, inputs
 from ledger.errors import Invalid, inside
 from ledger.models import Task
+from recovery.agent.skills.models import TaskProblem
+from recovery.agent.skills.problems import Problem
 from recovery.agent.workspace.names import FileName
-from recovery.skills.models import TaskProblem
-from recovery.skills.problems import Problem
 
 MAX_PROBLEMS = 20
 

@@ -8,11 +8,11 @@ from pydantic import TypeAdapter, ValidationError
 from ledger.errors import Rejected
 from ledger.models import Task
 from recovery.agent import checks
+from recovery.agent.skills.models import Verdict
+from recovery.agent.skills.validator import Flaw
 from recovery.agent.workspace import artifacts
 from recovery.agent.workspace.names import FileName
 from recovery.agent.workspace.staleness import BuiltOn
-from recovery.skills.models import Verdict
-from recovery.skills.validator import Flaw
 
 _NAME = TypeAdapter[str](FileName)
 

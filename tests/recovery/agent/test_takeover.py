@@ -1,11 +1,11 @@
 import pytest
 
 from ledger.tasks import MAX_TAKEOVERS, Superseded
-from recovery.agent import control, loop
+from recovery.agent import control, loop, takeover
 from recovery.agent.models import Result
 from recovery.operations import sending
 from recovery.operations.shortcut import Shortcut
-from recovery.reconcile import lookups, takeover
+from recovery.reconcile import lookups
 from tests.servers.shop import Reply, order
 from tests.world import Sender, everything_stored, freeze, fresh, kill, operation, standing
 

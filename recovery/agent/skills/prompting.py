@@ -9,8 +9,8 @@ from typing import Any
 from ledger import exact_json
 from recovery.agent.dialogue import tokens
 from recovery.agent.dialogue.endpoints import Settings
-from recovery.skills.models import Candidate
-from recovery.skills.problems import Problem
+from recovery.agent.skills.models import Candidate
+from recovery.agent.skills.problems import Problem
 
 VERSION = 1
 """Raise it with any change to the words below. The failures page compares versions."""

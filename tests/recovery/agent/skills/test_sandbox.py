@@ -13,8 +13,8 @@ from pathlib import Path
 import psutil
 import pytest
 
-from recovery.skills.sandbox import running
-from recovery.skills.sandbox.running import Ending, Limits, Unavailable
+from recovery.agent.skills.sandbox import running
+from recovery.agent.skills.sandbox.running import Ending, Limits, Unavailable
 from tests.servers.instance import is_alive, wait_for
 
 pytestmark = pytest.mark.usefixtures("sandbox")
@@ -118,7 +118,7 @@ def test_the_limits_hold_for_a_normal_user_too():
     if not python or subprocess.run([python, "-P", "-c", ""], **as_nobody).returncode:
         pytest.skip("the system has no Python 3.11 of its own")
     with tempfile.TemporaryDirectory() as folder:
-        shutil.copytree(Path(running.__file__).parent, f"{folder}/recovery/skills/sandbox")
+        shutil.copytree(Path(running.__file__).parent, f"{folder}/recovery/agent/skills/sandbox")
         Path(folder, "recovery/connectors").mkdir()
         Path(folder, "recovery/connectors/results.py").write_text("MAX_BODY_BYTES = 1000")
         subprocess.run(["chmod", "-R", "a+rX", folder], check=True)
@@ -170,7 +170,7 @@ def test_a_link_that_it_leaves_is_not_followed(tmp_path):
 
 def test_it_dies_with_its_parent():
     program = "import time; open('began', 'w'); time.sleep(600)"
-    script = f"from recovery.skills.sandbox.running import run; run({program!r}, b'')"
+    script = f"from recovery.agent.skills.sandbox.running import run; run({program!r}, b'')"
     with subprocess.Popen([sys.executable, "-c", script]) as parent:
 
         def inside():

@@ -4,11 +4,11 @@ import pytest
 
 from ledger import exact_json, inputs
 from ledger.errors import Invalid
-from recovery.skills import problems, prompting, validator
-from recovery.skills.models import Verdict
-from recovery.skills.problems import Problem
-from recovery.skills.sandbox import running
-from recovery.skills.sandbox.running import Ending, Run
+from recovery.agent.skills import problems, prompting, validator
+from recovery.agent.skills.models import Verdict
+from recovery.agent.skills.problems import Problem
+from recovery.agent.skills.sandbox import running
+from recovery.agent.skills.sandbox.running import Ending, Run
 from tests.programs import DOUBLES, READ, SQUARES, doubling
 
 LINE = json.dumps(doubling())

@@ -7,7 +7,7 @@ from django.db import connection
 from ledger.models import Task
 from recovery import grants
 from recovery.agent import control
-from tests.recovery.outside.agents import Agent
+from tests.recovery.agent.outside.agents import Agent
 from tests.servers.shop import lost_answer, order, payment, refusal, task_request
 from tests.world import everything_stored, question, standing
 

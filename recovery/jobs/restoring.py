@@ -10,10 +10,11 @@ from ledger.locks import lock_operations, lock_task
 from ledger.models import Account, Attempt, Operation, Status, Task
 from ledger.models.operations import AGENT
 from ledger.models.tasks import UNFINISHED
+from recovery.agent import takeover
 from recovery.agent.dialogue import plans
 from recovery.notify.models import Delivery, Progress, Topic
 from recovery.operations.changing import changing
-from recovery.reconcile import takeover, unseen
+from recovery.reconcile import unseen
 from recovery.runtime.models import Worker
 from recovery.runtime.wakeups import wake
 

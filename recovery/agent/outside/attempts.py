@@ -18,8 +18,8 @@ from ledger.errors import Conflict, Forbidden, Invalid
 from ledger.inputs import Input, Line
 from ledger.models import Account, Attempt, Ending, Evidence, Finding, Operation, Source
 from ledger.models.operations import AGENT
-from recovery import destinations, reading
-from recovery.agent import interruptions
+from recovery import destinations
+from recovery.agent import interruptions, reading
 from recovery.agent.models import Fault
 from recovery.connectors.results import MAX_BODY_BYTES
 from recovery.operations import sending
