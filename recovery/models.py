@@ -8,8 +8,8 @@ import recovery.agent.models
 import recovery.agent.skills.models
 import recovery.agent.workspace.models
 import recovery.books.models
+import recovery.engine.questions.models
+import recovery.engine.twins.models
 import recovery.notify.models
-import recovery.questions.models
 import recovery.reports.listing.models
 import recovery.runtime.models
-import recovery.twins.models

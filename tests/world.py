@@ -14,17 +14,17 @@ from ledger import accounts, clock, exact_json, inputs, prices
 from ledger import destinations as stored
 from ledger.grants.terms import Terms
 from ledger.models import Instance, Operation, Task
-from recovery import destinations, grants
 from recovery.agent import corrections, loop, submitting, takeover
 from recovery.agent.dialogue import endpoints, plans
 from recovery.agent.dialogue.models import Endpoint
 from recovery.agent.outside import attempts
 from recovery.agent.workspace.sources import NewSource
+from recovery.engine import destinations, grants
+from recovery.engine.operations import sending
+from recovery.engine.operations.shortcut import Shortcut
+from recovery.engine.questions import asking, deciding
+from recovery.engine.reconcile import lookups
 from recovery.jobs import sweeper
-from recovery.operations import sending
-from recovery.operations.shortcut import Shortcut
-from recovery.questions import asking, deciding
-from recovery.reconcile import lookups
 from recovery.runtime import presence
 from recovery.runtime.models import Job, Wakeup, Worker
 from tests.servers.instance import wait_for

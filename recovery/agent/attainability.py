@@ -9,8 +9,8 @@ from ledger import destinations as stored
 from ledger.errors import Invalid, inside
 from ledger.grants import coverage, resources
 from ledger.models import Destination, Task
-from recovery import destinations
 from recovery.agent.checks import NewCheck, concerns
+from recovery.engine import destinations
 
 
 def require_of_model(task: Task, declared: Sequence[NewCheck]) -> None:

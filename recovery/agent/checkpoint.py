@@ -20,7 +20,7 @@ from recovery.agent import checks, deliveries, models
 from recovery.agent.deliveries import Delivery
 from recovery.agent.models import Step
 from recovery.agent.workspace import artifacts, staleness
-from recovery.questions.models import Question
+from recovery.engine.questions.models import Question
 
 _IN_DOUBT = Q(operation__open=True) | Q(operation__state=State.UNKNOWN)
 

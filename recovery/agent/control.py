@@ -14,7 +14,7 @@ from ledger.models.tasks import UNFINISHED
 from recovery.agent import corrections, interruptions
 from recovery.agent.dialogue import plans
 from recovery.agent.models import Fault, Step
-from recovery.questions import asking
+from recovery.engine.questions import asking
 from recovery.runtime import live
 from recovery.runtime.wakeups import wake
 

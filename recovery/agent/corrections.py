@@ -19,7 +19,7 @@ from recovery.agent import checks
 from recovery.agent.dialogue import plans
 from recovery.agent.models import Correction
 from recovery.agent.workspace import sources
-from recovery.reconcile import review
+from recovery.engine.reconcile import review
 from recovery.runtime import live
 
 MAX_CORRECTIONS = 100

@@ -14,7 +14,7 @@ from ledger.queries import compiled
 from recovery.agent.dialogue.models import Plan
 from recovery.agent.models import Fault, Step
 from recovery.agent.workspace.staleness import BuiltOn, Inputs
-from recovery.questions.models import Choice, Question
+from recovery.engine.questions.models import Choice, Question
 
 RECENT = 50
 """How many are enough for a prompt, whose work must not grow with the task."""

@@ -17,8 +17,8 @@ from recovery.agent import history
 from recovery.agent.dialogue import plans
 from recovery.agent.models import Step
 from recovery.agent.planners import fixed, model
-from recovery.operations import sending
-from recovery.operations.shortcut import Shortcut
+from recovery.engine.operations import sending
+from recovery.engine.operations.shortcut import Shortcut
 from recovery.runtime import live, stopping, wakeups
 from recovery.runtime.models import Wakeup
 

@@ -15,7 +15,6 @@ from ledger.inputs import NOT_BLANK, Input, Line, Name, Prose
 from ledger.models import Account, Grant, Role, Task
 from ledger.models.operations import BULKY
 from ledger.queries import compiled
-from recovery import grants
 from recovery.agent import attainability, checks, history
 from recovery.agent.checks import MAX_CHECKS, NewCheck
 from recovery.agent.dialogue import endpoints
@@ -27,8 +26,9 @@ from recovery.agent.skills.tasks import declaring
 from recovery.agent.skills.tasks.declaring import MAX_PROBLEMS, NewProblem
 from recovery.agent.workspace import sources
 from recovery.agent.workspace.sources import MAX_SOURCES, NewSource, Recipients
+from recovery.engine import grants
+from recovery.engine.operations import proposing
 from recovery.jobs import restoring
-from recovery.operations import proposing
 from recovery.runtime import live
 from recovery.runtime.wakeups import wake
 

@@ -15,7 +15,7 @@ from recovery.agent.dialogue import plans
 from recovery.agent.dialogue.models import Plan
 from recovery.agent.models import Step
 from recovery.agent.outside import progress
-from recovery.questions.models import Decision, Question
+from recovery.engine.questions.models import Decision, Question
 
 PAGE_SIZE = 100
 

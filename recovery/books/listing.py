@@ -11,7 +11,7 @@ from recovery.books.schedules import CLOCKS_DIFFER
 from recovery.books.sides import Record, Scope
 from recovery.connectors.base import Connector
 from recovery.connectors.results import Effect, Unlisted
-from recovery.operations.exchange import clean_reference, clean_summary
+from recovery.engine.operations.exchange import clean_reference, clean_summary
 
 MAX_EFFECTS = 100_000
 STEP_SECONDS = 20.0  # as long as a lookup may hold a recovery worker

@@ -12,16 +12,16 @@ from django.db import InterfaceError, OperationalError
 
 from ledger import events, journal
 from ledger.errors import Invalid
-from recovery import destinations
 from recovery.books import claims, comparing, entries, findings, listing, schedules, statements, wording
 from recovery.books.matching import By
 from recovery.books.models import Comparison, Finding, Kind, Origin, Stage, Statement
 from recovery.books.sides import Belief, Entry, Record, Scope
 from recovery.connectors.base import Connector
 from recovery.connectors.results import Unlisted
+from recovery.engine import destinations
+from recovery.engine.operations.exchange import clean_summary
+from recovery.engine.operations.locking import changing
 from recovery.notify import outbox
-from recovery.operations.changing import changing
-from recovery.operations.exchange import clean_summary
 
 log = logging.getLogger(__name__)
 

@@ -13,9 +13,9 @@ from django.db import connection
 from ledger import accounts, clock, inputs
 from ledger import destinations as stored
 from ledger.models import Attempt, Destination, Role, Task
-from recovery import destinations, grants
 from recovery.agent import submitting
 from recovery.drills.practice import Fate, Moment, Practice, Request
+from recovery.engine import destinations, grants
 from recovery.runtime.models import Worker
 
 _OWNER = "The demo"

@@ -14,8 +14,8 @@ from recovery.agent import loop, takeover
 from recovery.agent.outside import attempts
 from recovery.agent.skills.sandbox import running
 from recovery.books import running as comparisons
+from recovery.engine.reconcile import lookups
 from recovery.notify import delivering, heartbeat
-from recovery.reconcile import lookups
 from recovery.reports.listing import following
 from recovery.runtime import stopping
 from recovery.runtime.models import Job

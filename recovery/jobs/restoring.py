@@ -12,9 +12,9 @@ from ledger.models.operations import AGENT
 from ledger.models.tasks import UNFINISHED
 from recovery.agent import takeover
 from recovery.agent.dialogue import plans
+from recovery.engine.operations.locking import changing
+from recovery.engine.reconcile import post_restore
 from recovery.notify.models import Delivery, Progress, Topic
-from recovery.operations.changing import changing
-from recovery.reconcile import unseen
 from recovery.runtime.models import Worker
 from recovery.runtime.wakeups import wake
 
@@ -33,14 +33,14 @@ def take_stock(*, backed_up_at: datetime) -> int:
     _end_what_was_running()
     _void_password_links()
 
-    journal.note_unseen(Operation.objects.filter(unseen.COULD_BE_SENT), since)
+    journal.note_unseen(Operation.objects.filter(post_restore.COULD_BE_SENT), since)
     may_go_on = Task.objects.filter(Q(status__in=UNFINISHED) | Q(status=Status.FAILED), plan__isnull=False)
     tasks.note_unseen(may_go_on, since)
 
     unfinished, in_doubt = list(Task.objects.filter(status__in=UNFINISHED).values_list("id", flat=True)), 0
     for task_id in unfinished:
         for operation in lock_operations(lock_task(task_id), open=True, unseen_since__isnull=False):
-            unseen.assume_attempt(operation, now)
+            post_restore.assume_attempt(operation, now)
             journal.review_at(operation, now)
             in_doubt += operation.unseen_since is None
     wake(unfinished)
@@ -52,7 +52,9 @@ def doubt_if_too_early(task: Task, *, key_is_random: bool = False) -> None:
     if restore := instance.awaited_restore():
         if key_is_random or plans.exists(task.id):
             tasks.note_unseen(Task.objects.filter(id=task.id), restore.backed_up_at)
-        journal.note_unseen(task.operations.filter(unseen.COULD_BE_SENT), restore.backed_up_at, review_at=clock.now())
+        journal.note_unseen(
+            task.operations.filter(post_restore.COULD_BE_SENT), restore.backed_up_at, review_at=clock.now()
+        )
 
 
 def _end_what_was_running() -> None:

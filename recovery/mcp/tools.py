@@ -17,15 +17,15 @@ from ledger.grants import coverage
 from ledger.inputs import Input, Line, Name
 from ledger.models import Account, Change, Operation
 from ledger.models.operations import BULKY
-from recovery import destinations
 from recovery.agent import reading
 from recovery.agent.outside import calling, proposing
 from recovery.agent.outside.calling import Called
 from recovery.agent.outside.progress import OperationStatus
 from recovery.api import shapes
 from recovery.connectors.coercion import as_text
-from recovery.twins import wording
-from recovery.twins.wording import REPEAT_OF
+from recovery.engine import destinations
+from recovery.engine.twins import wording
+from recovery.engine.twins.wording import REPEAT_OF
 
 STATUS_TOOL = "capyweb_status"  # no destination's tool can be named so, since those hold "__"
 _KEY = "business_key"

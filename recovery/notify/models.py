@@ -4,7 +4,7 @@ from django.db import models
 from django.db.models import Q
 
 from ledger.models import Event
-from recovery.questions.models import Question
+from recovery.engine.questions.models import Question
 
 
 class Medium(models.TextChoices):

@@ -8,8 +8,8 @@ from datetime import datetime
 from django.db import connection
 
 from ledger.models import Event, Evidence, Source
+from recovery.engine.questions.models import Question
 from recovery.notify.models import Channel, Notice, Topic
-from recovery.questions.models import Question
 
 _LOCK = int.from_bytes(b"ntfy"), 0  # a key in two parts cannot collide with a presence lock
 

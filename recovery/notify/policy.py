@@ -11,8 +11,8 @@ from django.db.models import F, Max, QuerySet
 from ledger.models import Outcome, Status
 from ledger.models.operations import BULKY
 from recovery.books import findings
+from recovery.engine.questions.models import Question
 from recovery.notify.models import Channel, Notice, Progress, Topic
-from recovery.questions.models import Question
 
 ABOUT_OPEN_QUESTIONS = (Topic.ASKED, Topic.REMINDER)
 # A question that keeps being replaced is told of no more often than this. The old link leads to the new question.

@@ -12,10 +12,10 @@ from django.utils.http import url_has_allowed_host_and_scheme
 from ledger import inputs
 from ledger.errors import Rejected
 from ledger.inputs import MAX_PROSE
-from recovery import grants
 from recovery.agent import control, corrections
 from recovery.agent.skills import cache
-from recovery.questions import follow_up
+from recovery.engine import grants
+from recovery.engine.questions import follow_up
 from recovery.web.access import Request, action
 
 _KEPT_NOTE = "kept_note"

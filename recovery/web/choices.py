@@ -6,10 +6,10 @@ from ledger.grants.coverage import Gap
 from ledger.models import Finding, Outcome, State
 from ledger.models.tasks import UNFINISHED
 from recovery.agent import plan_validity
-from recovery.questions import deciding
-from recovery.questions.models import Choice, Kind, Question, Reason
-from recovery.reconcile import rule
-from recovery.reconcile.situation import Situation
+from recovery.engine.questions import deciding
+from recovery.engine.questions.models import Choice, Kind, Question, Reason
+from recovery.engine.reconcile import rule
+from recovery.engine.reconcile.situation import Situation
 from recovery.web import authority, words
 
 _NARROW = "For this operation only, within 24 hours. The grant stays as it is for all else."

@@ -9,9 +9,9 @@ from uuid import UUID
 from django.db.models.functions import Length
 
 from ledger.models import Operation
-from recovery import destinations
 from recovery.connectors.base import Description
 from recovery.connectors.fields import from_base64
+from recovery.engine import destinations
 
 # What one page holds. A live page is rendered again at every change, so this bounds that work too.
 _CHARACTERS = 300_000

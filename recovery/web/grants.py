@@ -13,9 +13,9 @@ from ledger.errors import Rejected
 from ledger.grants import coverage
 from ledger.grants.terms import Terms
 from ledger.models import Destination, Grant
-from recovery import grants
 from recovery.agent import reading
-from recovery.questions.models import Kind, Question
+from recovery.engine import grants
+from recovery.engine.questions.models import Kind, Question
 from recovery.web import authority, rows
 from recovery.web.access import Request, owner_form, page
 from recovery.web.forms.base import SectionedForm

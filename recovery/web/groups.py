@@ -10,10 +10,10 @@ from ledger import clock
 from ledger.errors import Rejected
 from ledger.grants.coverage import Gap
 from recovery.agent import reading
-from recovery.questions import follow_up, grouping
-from recovery.questions.grouping import Cause, Group
-from recovery.questions.models import Question
-from recovery.reconcile import situation
+from recovery.engine.questions import follow_up, grouping
+from recovery.engine.questions.grouping import Cause, Group
+from recovery.engine.questions.models import Question
+from recovery.engine.reconcile import situation
 from recovery.reports.outcomes import minutes
 from recovery.web import authority, content, rows, words
 from recovery.web.access import Request, action, page

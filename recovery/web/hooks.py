@@ -7,7 +7,7 @@ from django.views.decorators.http import require_POST
 from ledger.errors import Invalid
 from recovery.api.problems import problem
 from recovery.connectors.base import Unsigned
-from recovery.reconcile import webhooks
+from recovery.engine.reconcile import webhooks
 
 MAX_BYTES = 1024 * 1024
 

@@ -14,10 +14,10 @@ from recovery.agent import reading
 from recovery.agent.dialogue.models import Endpoint
 from recovery.agent.models import Interruption
 from recovery.books import findings, schedules
+from recovery.engine.questions import grouping
+from recovery.engine.questions.grouping import Cause
+from recovery.engine.questions.models import Question
 from recovery.notify import status as notifications
-from recovery.questions import grouping
-from recovery.questions.grouping import Cause
-from recovery.questions.models import Question
 from recovery.reports.listing.searching import Search
 from recovery.web import groups, rows, task_list, words
 from recovery.web.access import Request, page

@@ -26,8 +26,8 @@ from ledger.models.tasks import UNFINISHED
 from recovery.agent import reading
 from recovery.api import problems
 from recovery.api.access import OWNER_OR_ACCOUNTANT
+from recovery.engine.questions.models import Kind, Question
 from recovery.notify import status as notifications
-from recovery.questions.models import Kind, Question
 from recovery.runtime import broker, health, presence
 from recovery.runtime.models import Job
 

@@ -18,10 +18,10 @@ from ledger.models import Account, Change, Operation, Source, State
 from ledger.models.operations import BULKY, ORIGINAL
 from recovery.agent import history, plan_validity, reading
 from recovery.connectors.wording import reveal
-from recovery.questions import asking, deciding
-from recovery.questions.models import Choice, Decision, Question
-from recovery.reconcile import situation
-from recovery.reconcile.situation import Situation
+from recovery.engine.questions import asking, deciding
+from recovery.engine.questions.models import Choice, Decision, Question
+from recovery.engine.reconcile import situation
+from recovery.engine.reconcile.situation import Situation
 from recovery.reports.outcomes import minutes
 from recovery.web import actions, authority, choices, content, twins, words
 from recovery.web.access import Request, action, page

@@ -7,7 +7,7 @@ from ledger.models import Operation, State, Task
 from ledger.models.operations import BULKY
 from ledger.models.tasks import UNFINISHED
 from recovery.agent import reading
-from recovery.questions.models import Question
+from recovery.engine.questions.models import Question
 from recovery.web import words
 from recovery.web.access import Request, page
 from recovery.web.rendering import live_page

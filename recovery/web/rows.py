@@ -10,7 +10,7 @@ from ledger.grants.coverage import Gap
 from ledger.models import Account, Operation, Outcome, State, Task
 from ledger.models.operations import BULKY_OF_OPERATION
 from recovery.agent import reading
-from recovery.questions.models import Question
+from recovery.engine.questions.models import Question
 from recovery.web import authority, words
 
 

@@ -12,8 +12,8 @@ from recovery.agent import checkpoint, history, reading
 from recovery.agent.dialogue import plans
 from recovery.agent.workspace import staleness
 from recovery.agent.workspace.models import ArtifactVersion
-from recovery.questions.models import Decision, Kind, Question
-from recovery.reconcile import situation
+from recovery.engine.questions.models import Decision, Kind, Question
+from recovery.engine.reconcile import situation
 from recovery.web import actions, authority, choices, rows, timeline
 from recovery.web.access import Request, page
 from recovery.web.rendering import live_page

@@ -9,7 +9,7 @@ from ledger.models import Alarm, Event, Task
 from recovery.agent.escalation.ladder import Declined
 from recovery.agent.escalation.models import Contribution, Remedy
 from recovery.agent.models import Fault
-from recovery.questions.models import Choice, Reason
+from recovery.engine.questions.models import Choice, Reason
 
 LENGTH = 500
 

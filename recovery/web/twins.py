@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from ledger.models import Account, Operation
 from recovery.agent import reading
 from recovery.connectors.identity import same
-from recovery.questions.models import Choice, Decision, Question
+from recovery.engine.questions.models import Choice, Decision, Question
 from recovery.web import words
 
 _FIELDS_NAMED = 10

@@ -11,7 +11,7 @@ from ledger.errors import Rejected
 from ledger.inputs import MAX_PROSE
 from ledger.models import Operation, Outcome, State
 from ledger.models.operations import BULKY
-from recovery.questions import asking, deciding, follow_up
+from recovery.engine.questions import asking, deciding, follow_up
 from recovery.web.access import Request, owner_form
 from recovery.web.forms.base import Section, SectionedForm
 from recovery.web.rendering import go_to, show_rejection, single_form

@@ -11,12 +11,12 @@ from django.db.models import Sum
 
 from ledger import accounts, inputs
 from ledger.models import Event, Grant, Operation
-from recovery import destinations
 from recovery.agent import history, loop, submitting
 from recovery.connectors.http.connector import HttpConnector
 from recovery.connectors.results import Answered
-from recovery.operations import sending
-from recovery.operations.shortcut import Shortcut
+from recovery.engine import destinations
+from recovery.engine.operations import sending
+from recovery.engine.operations.shortcut import Shortcut
 from recovery.runtime.models import Job
 from recovery.runtime.presence import Heartbeat
 from tests.servers.shop import payment, task_request, terms

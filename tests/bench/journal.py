@@ -50,7 +50,7 @@ def main():
                 }
                 compare("Whole tasks, with their history", ours.whole_task, workflow, 1)
                 compare("Whole tasks of one step", ours.whole_task, workflow, 1, steps=1)
-                with mock.patch("recovery.operations.shortcut.Shortcut.begin", return_value=None):
+                with mock.patch("recovery.engine.operations.shortcut.Shortcut.begin", return_value=None):
                     compare("Guarded operations, each with a full review", ours.journal, workflow, 1)
                 ours.check()
         finally:

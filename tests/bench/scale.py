@@ -83,7 +83,7 @@ class Ledger:
 
     def sign_in(self, world):
         from ledger.models import Grant, Operation, Task
-        from recovery.questions.models import Question
+        from recovery.engine.questions.models import Question
 
         self.owner, self.agent = world.browser(), world.api("agent")
         self.owner.defaults |= world.api().defaults

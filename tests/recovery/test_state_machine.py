@@ -30,18 +30,18 @@ from ledger import clock
 from ledger.errors import Conflict
 from ledger.models import Attempt, Operation
 from ledger.money import Money
-from recovery import grants
 from recovery.agent import loop
 from recovery.connectors import registry
 from recovery.connectors.base import Amounts, Connector, Halted, Prepared, Traits
 from recovery.connectors.identity import Identity, Scope
 from recovery.connectors.results import Absent, Answered, CannotTell, Found, NotSent, Unknown
+from recovery.engine import grants
+from recovery.engine.operations import sending
+from recovery.engine.operations.shortcut import Shortcut
+from recovery.engine.questions import deciding, follow_up
+from recovery.engine.questions.models import Question
+from recovery.engine.reconcile import lookups
 from recovery.jobs import sweeper
-from recovery.operations import sending
-from recovery.operations.shortcut import Shortcut
-from recovery.questions import deciding, follow_up
-from recovery.questions.models import Question
-from recovery.reconcile import lookups
 from tests.servers.shop import order
 from tests.world import World, begin, freeze, fresh, kill, operation
 

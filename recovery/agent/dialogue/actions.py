@@ -11,7 +11,6 @@ from ledger.errors import Conflict, Invalid
 from ledger.locks import lock_operations
 from ledger.models import Destination, Operation, State, Task
 from ledger.models.operations import BULKY
-from recovery import destinations
 from recovery.agent import checks, history, plan_validity
 from recovery.agent.dialogue import results
 from recovery.agent.dialogue.models import Turn
@@ -21,12 +20,13 @@ from recovery.agent.workspace import artifacts
 from recovery.agent.workspace.models import ArtifactVersion
 from recovery.connectors.base import Arguments
 from recovery.connectors.identity import Likeness
-from recovery.operations import proposing
-from recovery.questions import asking
+from recovery.engine import destinations
+from recovery.engine.operations import proposing
+from recovery.engine.questions import asking
+from recovery.engine.twins import finding
+from recovery.engine.twins.table import Correct, Join
+from recovery.engine.twins.wording import REPEAT_OF
 from recovery.runtime.wakeups import wake
-from recovery.twins import finding
-from recovery.twins.table import Correct, Join
-from recovery.twins.wording import REPEAT_OF
 
 MAX_OPEN = 50  # each may be a question, and a model in a loop must not bury the owner in them
 

@@ -13,9 +13,9 @@ from recovery.agent.dialogue import tokens
 from recovery.agent.dialogue.models import ToolCall, Turn
 from recovery.agent.models import Step
 from recovery.agent.workspace import staleness
-from recovery.questions import asking
-from recovery.questions.models import Choice, Decision, Reason
-from recovery.twins import wording
+from recovery.engine.questions import asking
+from recovery.engine.questions.models import Choice, Decision, Reason
+from recovery.engine.twins import wording
 
 _ANSWER_TOKENS = 400
 _LEAVE_IT = "Do not repeat or reword it. You will be told when it is settled."

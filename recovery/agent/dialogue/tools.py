@@ -15,15 +15,15 @@ from ledger.errors import Conflict, Invalid, Rejected
 from ledger.grants import coverage
 from ledger.models import Destination, Task
 from ledger.tasks import Claim
-from recovery import destinations
 from recovery.agent.checkpoint import Checkpoint
 from recovery.agent.dialogue import actions, workbench
 from recovery.agent.dialogue.models import Plan, ToolCall
 from recovery.agent.escalation import signals
 from recovery.agent.models import Step
 from recovery.connectors.base import Arguments, Tool
+from recovery.engine import destinations
+from recovery.engine.twins import identities, wording
 from recovery.runtime import live
-from recovery.twins import identities, wording
 
 log = logging.getLogger(__name__)
 

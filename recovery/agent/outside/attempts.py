@@ -18,14 +18,14 @@ from ledger.errors import Conflict, Forbidden, Invalid
 from ledger.inputs import Input, Line
 from ledger.models import Account, Attempt, Ending, Evidence, Finding, Operation, Source
 from ledger.models.operations import AGENT
-from recovery import destinations
 from recovery.agent import interruptions, reading
 from recovery.agent.models import Fault
 from recovery.connectors.results import MAX_BODY_BYTES
-from recovery.operations import sending
-from recovery.operations.changing import changing
-from recovery.questions import asking
-from recovery.reconcile import learning, review, situation
+from recovery.engine import destinations
+from recovery.engine.operations import sending
+from recovery.engine.operations.locking import changing
+from recovery.engine.questions import asking
+from recovery.engine.reconcile import learning, review, situation
 
 # A tool that hangs goes on renewing its lease. After this long a person is asked all the same.
 LONGEST_ATTEMPT = timedelta(hours=1)

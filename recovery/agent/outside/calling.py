@@ -13,9 +13,9 @@ from ledger.models import Account, Destination, Operation
 from recovery.agent import reading
 from recovery.agent.outside import proposing
 from recovery.connectors.identity import Likeness
-from recovery.operations import proposing as engine
-from recovery.questions.models import Reason
-from recovery.twins import finding, identities, table
+from recovery.engine.operations import proposing as engine
+from recovery.engine.questions.models import Reason
+from recovery.engine.twins import finding, identities, table
 
 
 @dataclass(frozen=True)

@@ -11,7 +11,7 @@ from django.urls import reverse
 from ledger.models import Instance, Operation, Outcome, State, WaitingFor
 from ledger.models.operations import BULKY
 from recovery.agent.dialogue import results
-from recovery.questions.models import Question
+from recovery.engine.questions.models import Question
 from recovery.runtime.links import base_url
 
 _LEAVE_IT = "Do not try it under another key. Ask about this key again later."

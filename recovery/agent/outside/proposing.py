@@ -15,13 +15,13 @@ from ledger.grants import coverage
 from ledger.inputs import NOT_BLANK, Input, Line, Name, Prose
 from ledger.models import Account, Grant, Operation, Outcome, State, Task
 from ledger.models.tasks import ONE_OPERATION
-from recovery import grants
 from recovery.agent import reading
 from recovery.agent.models import Step
+from recovery.engine import grants
+from recovery.engine.operations import proposing
+from recovery.engine.operations.locking import changing
+from recovery.engine.reconcile import review
 from recovery.jobs import restoring
-from recovery.operations import proposing
-from recovery.operations.changing import changing
-from recovery.reconcile import review
 from recovery.runtime.wakeups import wake
 
 _SPENT = "names an operation that was refused or denied, and had no effect. Give corrected work a new key"

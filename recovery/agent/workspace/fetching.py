@@ -13,13 +13,13 @@ from ledger.errors import Invalid
 from ledger.models import Destination
 from ledger.queries import compiled
 from ledger.tasks import Claim
-from recovery import destinations
 from recovery.agent import checks
 from recovery.agent.workspace import sources
 from recovery.agent.workspace.models import Source
 from recovery.connectors.results import Unreadable
-from recovery.operations import exchange
-from recovery.reconcile import review
+from recovery.engine import destinations
+from recovery.engine.operations import exchange
+from recovery.engine.reconcile import review
 from recovery.runtime import live
 from recovery.runtime.wakeups import wake_at
 

@@ -11,12 +11,12 @@ from ledger import events
 from ledger.errors import Forbidden, Invalid, inside
 from ledger.inputs import Input, Line, Name
 from ledger.models import Account, Task
-from recovery import destinations
 from recovery.agent.workspace import decoding
 from recovery.agent.workspace.models import RECIPIENTS, Source, SourceVersion
 from recovery.agent.workspace.names import FileName
 from recovery.connectors.fields import from_base64
 from recovery.connectors.results import MAX_BODY_BYTES
+from recovery.engine import destinations
 
 MAX_SOURCES = 50
 

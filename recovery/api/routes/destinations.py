@@ -6,9 +6,9 @@ from ninja import Router, Status
 
 from ledger.inputs import Input, Name
 from ledger.models import Destination
-from recovery import destinations
 from recovery.api import shapes
 from recovery.api.access import OWNER, Request
+from recovery.engine import destinations
 
 router = Router()
 

@@ -6,10 +6,10 @@ from ninja import Router, Status
 
 from ledger.grants.terms import Terms
 from ledger.inputs import Line
-from recovery import grants
 from recovery.agent import reading
 from recovery.api import shapes
 from recovery.api.access import OWNER, Request
+from recovery.engine import grants
 
 router = Router()
 

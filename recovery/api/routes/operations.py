@@ -12,7 +12,7 @@ from recovery.agent import reading
 from recovery.agent.outside import attempts, progress, proposing
 from recovery.api import shapes, waiting
 from recovery.api.access import OWNER, OWNER_OR_AGENT, Request
-from recovery.questions import follow_up
+from recovery.engine.questions import follow_up
 
 _UNSETTLED = (progress.OperationStatus.WORKING, progress.OperationStatus.WAITING)
 

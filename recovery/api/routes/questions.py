@@ -7,7 +7,7 @@ from ninja import Router, Status
 from ledger.inputs import Input, Name, Prose
 from recovery.api import shapes
 from recovery.api.access import OWNER, Request
-from recovery.questions import deciding
+from recovery.engine.questions import deciding
 
 router = Router()
 

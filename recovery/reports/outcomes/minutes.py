@@ -14,7 +14,7 @@ from ledger.accounts import require_owner
 from ledger.costs import EXACT
 from ledger.errors import Invalid
 from ledger.models import Account, Subject
-from recovery.questions.models import Decision
+from recovery.engine.questions.models import Decision
 
 MOST_MEASURED = 30 * 60  # seconds. More than that is a page left open beside other work
 MOST_CORRECTED = 24 * 3600

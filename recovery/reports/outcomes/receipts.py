@@ -16,7 +16,7 @@ from recovery.agent.escalation.models import Contribution
 from recovery.agent.escalation.rescues import has_left_work, replies
 from recovery.agent.models import Fault
 from recovery.agent.workspace import artifacts, diffs
-from recovery.questions.models import Decision
+from recovery.engine.questions.models import Decision
 from recovery.reports.outcomes import harms, minutes, recoveries
 from recovery.reports.outcomes import receipt_shapes as shapes
 from recovery.reports.outcomes.receipt_shapes import Move

@@ -11,7 +11,7 @@ from ledger.costs import EXACT, Total
 from ledger.models import CostKind, Event, Role, Task
 from recovery.agent import reading
 from recovery.agent.escalation.models import Rescue
-from recovery.questions.models import Decision
+from recovery.engine.questions.models import Decision
 from recovery.reports.outcomes import harms, minutes, recoveries
 from recovery.reports.outcomes.periods import Period
 from recovery.reports.outcomes.recoveries import Break, Result

@@ -13,11 +13,11 @@ from django.core.files.uploadedfile import UploadedFile
 from ledger import clock
 from ledger.grants import coverage
 from ledger.models import Account, Change, Destination, Grant
-from recovery import destinations
 from recovery.agent import attainability
 from recovery.agent.dialogue.models import Endpoint
 from recovery.agent.dialogue.plans import Limits
 from recovery.connectors.base import Arguments
+from recovery.engine import destinations
 from recovery.web import authority, words
 from recovery.web.forms import escalation
 from recovery.web.forms.base import Section, SectionedForm, each_line, lines, plain

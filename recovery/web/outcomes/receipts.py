@@ -8,7 +8,7 @@ from django.http import HttpResponse
 from django.urls import reverse
 
 from recovery.agent import reading
-from recovery.questions.models import Decision
+from recovery.engine.questions.models import Decision
 from recovery.reports.outcomes import minutes, receipts, sharing
 from recovery.web import words
 from recovery.web.access import Request, owner_form, page

@@ -8,7 +8,7 @@ from django.urls import reverse
 from ledger import destinations as stored
 from ledger.errors import Rejected
 from ledger.models import Destination
-from recovery import destinations
+from recovery.engine import destinations
 from recovery.web.access import Request, action, owner_form, page
 from recovery.web.forms.destinations import FORMS, HttpForm
 from recovery.web.forms.proof import FALLBACK, LOOKUP

@@ -15,8 +15,8 @@ from recovery.connectors.http.placeholders import MISSING, is_an_id, pick
 from recovery.connectors.http.records import read_json
 from recovery.connectors.http.trial import Trial, try_lookup
 from recovery.connectors.results import Absent, CannotTell, Found, Lookalikes, LookupResult
-from recovery.operations.exchange import clean_summary
-from recovery.reconcile import lookalikes
+from recovery.engine.operations.exchange import clean_summary
+from recovery.engine.reconcile import lookalikes
 from recovery.web.forms.destinations import HttpForm
 from recovery.web.forms.proof import LOOKUP
 from recovery.web.forms.sample import TRIAL

@@ -12,8 +12,8 @@ from ledger.exports.periods import Period
 from ledger.exports.tables import Entry
 from ledger.exports.totals import Totals
 from ledger.models import Event, Evidence, Finding, Movement, Operation, Source
-from recovery.operations.changing import changing
-from recovery.questions import deciding
+from recovery.engine.operations.locking import changing
+from recovery.engine.questions import deciding
 from tests.ledger.books import another_connection, export, files_in, picked, rows_of, tables
 from tests.servers.shop import lost_answer, lost_request, order, payment, refusal, terms
 from tests.world import operation, question

@@ -1,8 +1,8 @@
 import hashlib
 
 from ledger.models import Operation
-from recovery import grants
 from recovery.agent import control
+from recovery.engine import grants
 from tests.reporting import ANA, INVOICES, report_task, reporter
 from tests.servers.shop import order
 from tests.world import call, everything_stored

@@ -4,7 +4,7 @@ import pytest
 
 from ledger.errors import Conflict
 from recovery.agent import control, loop
-from recovery.questions import deciding
+from recovery.engine.questions import deciding
 from tests.reporting import ANA, BOB, model_task, received, send, send_report, write
 from tests.servers.model import call as tool
 from tests.servers.model import calls, done, error

@@ -3,9 +3,9 @@ import pytest
 from ledger.tasks import MAX_TAKEOVERS, Superseded
 from recovery.agent import control, loop, takeover
 from recovery.agent.models import Result
-from recovery.operations import sending
-from recovery.operations.shortcut import Shortcut
-from recovery.reconcile import lookups
+from recovery.engine.operations import sending
+from recovery.engine.operations.shortcut import Shortcut
+from recovery.engine.reconcile import lookups
 from tests.servers.shop import Reply, order
 from tests.world import Sender, everything_stored, freeze, fresh, kill, operation, standing
 

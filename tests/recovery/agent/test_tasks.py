@@ -8,7 +8,7 @@ from ledger import inputs
 from ledger.errors import Conflict
 from ledger.models import Grant, Operation, Task
 from recovery.agent import control, loop, submitting
-from recovery.questions import follow_up
+from recovery.engine.questions import follow_up
 from tests.servers.shop import lost_answer, order, task_request, terms
 from tests.world import fresh, operation, question, standing
 

@@ -14,7 +14,7 @@ from recovery.connectors.base import Connector, Halted, LastCheck, Request
 from recovery.connectors.registry import KINDS
 from recovery.connectors.results import Lookalikes, LookupResult, SendResult
 from recovery.connectors.wording import is_one_line
-from recovery.reconcile import lookalikes
+from recovery.engine.reconcile import lookalikes
 
 PATIENT = 30.0
 BRIEF = 0.3

@@ -7,8 +7,8 @@ import pytest
 from ledger import accounts, instance
 from ledger.models import Event, Operation
 from recovery.agent import control
+from recovery.engine.questions import follow_up
 from recovery.jobs import restoring
-from recovery.questions import follow_up
 from recovery.reports.outcomes import harms
 from tests.recovery.agent.outside.agents import Agent
 from tests.reporting import model_task, send

@@ -7,9 +7,9 @@ from django.db import transaction
 from django.test import override_settings
 
 from recovery.agent import control
+from recovery.engine.questions import follow_up
 from recovery.notify import channels, delivering, quiet
 from recovery.notify.models import Delivery, Notice
-from recovery.questions import follow_up
 from tests.recovery.notify.scenes import asking, in_doubt, let_pass, webhook
 from tests.servers.shop import lost_request, payment, refusal, terms
 from tests.world import operation, question

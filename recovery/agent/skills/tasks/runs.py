@@ -27,7 +27,7 @@ from recovery.agent.skills.tasks.obtaining import Stuck
 from recovery.agent.skills.validator import Flaw
 from recovery.agent.workspace import artifacts, sources, staleness
 from recovery.connectors.wording import brief
-from recovery.reconcile import review
+from recovery.engine.reconcile import review
 from recovery.runtime import live
 
 

@@ -13,7 +13,7 @@ class Swapping(SourceFileLoader):
 class Finder:
     @staticmethod
     def find_spec(name, path, target=None):
-        if name != "recovery.reconcile.rule":
+        if name != "recovery.engine.reconcile.rule":
             return None
         spec = PathFinder.find_spec(name, path)
         spec.loader = Swapping(name, spec.origin)

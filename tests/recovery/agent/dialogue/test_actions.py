@@ -5,8 +5,8 @@ import json
 import pytest
 
 from ledger import accounts
-from recovery import grants
 from recovery.agent.dialogue import actions
+from recovery.engine import grants
 from tests.reporting import ANA, BOB, model_task, received, send
 from tests.servers.model import call, calls, done, error
 from tests.servers.shop import lost_answer, lost_request, refusal, terms

@@ -3,8 +3,8 @@
 import json
 import re
 
-from recovery import grants
 from recovery.agent.dialogue import tokens, window
+from recovery.engine import grants
 from tests.reporting import model_task, read, send, write
 from tests.servers.model import calls, done, error
 from tests.servers.shop import lost_answer

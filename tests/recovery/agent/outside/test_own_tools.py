@@ -5,8 +5,8 @@ from django.db import connection
 
 from ledger.errors import Invalid
 from ledger.models import Attempt, Movement
-from recovery import grants
 from recovery.agent import control, loop
+from recovery.engine import grants
 from tests.recovery.agent.outside.agents import Agent
 from tests.servers.model import call, calls
 from tests.servers.shop import payment, terms

@@ -5,8 +5,8 @@ import pytest
 from django.db import connection
 
 from ledger.models import Task
-from recovery import grants
 from recovery.agent import control
+from recovery.engine import grants
 from tests.recovery.agent.outside.agents import Agent
 from tests.servers.shop import lost_answer, order, payment, refusal, task_request
 from tests.world import everything_stored, question, standing

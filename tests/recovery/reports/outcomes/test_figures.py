@@ -10,8 +10,8 @@ from django.utils.html import strip_tags
 
 from ledger import accounts
 from ledger.models import Attempt, Event, Operation, Task
-from recovery import grants
 from recovery.agent import control, reading
+from recovery.engine import grants
 from recovery.reports.outcomes import harms, recoveries, summary
 from recovery.reports.outcomes.periods import Period
 from tests.reporting import doubt, report_task, write

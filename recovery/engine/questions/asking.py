@@ -1,0 +1,128 @@
+"""Asking and withdrawing questions, and using up decisions. Each function needs the operation's locks."""
+
+from collections.abc import Sequence
+from datetime import datetime
+from uuid import UUID
+
+from django.db.models import QuerySet
+
+from ledger import events, exact_json
+from ledger.grants.coverage import Gap
+from ledger.models import Attempt, Operation
+from ledger.queries import compiled
+from recovery.engine.questions.models import Decision, Kind, Question
+from recovery.engine.reconcile.rule import Ask
+from recovery.engine.reconcile.situation import Situation
+from recovery.engine.twins import table
+from recovery.notify import outbox
+
+
+def open_question(operation: Operation) -> Question | None:
+    return _open_question.first(operation.id)
+
+
+def ask(
+    seen: Situation,
+    wanted: Ask,
+    *,
+    gaps: Sequence[Gap] = (),
+    must_be_read: bool = False,
+    repeat: table.Ask | None = None,
+) -> None:
+    """Leaves an open question alone if it asks the same thing, so that a person's page stays good."""
+    operation, now = seen.operation, seen.facts.now
+    subject = exact_json.digest(
+        [
+            wanted.kind,
+            wanted.choices,
+            gaps,
+            None if wanted.kind == Kind.OUTCOME else wanted.reason,  # why we cannot tell may change; the question not
+            seen.facts.effects_after_another_attempt if gaps else None,
+            operation.state,
+            operation.outcome,
+            operation.substance,
+            seen.version.account,
+            seen.changes,
+            must_be_read,
+            *([str(repeat.twin.id), repeat.reason] if repeat else []),
+        ]
+    )
+    current = open_question(operation)
+    if current and current.subject == subject:
+        return
+    because = "Things have changed, and a new question has taken its place."
+    withdraw_question(operation, because, now)
+    if wanted.kind == Kind.OUTCOME:
+        _withdraw_decisions(operation, because)
+    question = Question.objects.create(
+        operation=operation,
+        task_id=operation.task_id,
+        destination_version=seen.version,
+        kind=wanted.kind,
+        reason=wanted.reason,
+        choices=list(wanted.choices),
+        gaps=list(gaps),
+        changes=seen.changes,
+        twin_id=repeat.twin.id if repeat else None,
+        twin_reason=repeat.reason if repeat else "",
+        must_be_read=must_be_read or bool(repeat),
+        subject=subject,
+        asked_at=now,
+    )
+    events.record(
+        "question.asked", operation, question=str(question.id), kind=wanted.kind, reason=wanted.reason, gaps=list(gaps)
+    )
+    outbox.announce(question, now)
+
+
+def withdraw(operation: Operation, because: str, now: datetime, *, used_too: bool = False) -> None:
+    """Something has happened that a person did not know: takes back the open question and any unused decision."""
+    withdraw_question(operation, because, now)
+    _withdraw_decisions(operation, because, used_too=used_too)
+
+
+def withdraw_question(operation: Operation, because: str, now: datetime) -> None:
+    if question := open_question(operation):
+        question.closed_at, question.withdrawn_because = now, because
+        question.save(update_fields=["closed_at", "withdrawn_because"])
+        events.record("question.withdrawn", operation, question=str(question.id), because=because)
+        outbox.note_withdrawn(question, now)
+
+
+def withdraw_outdated(seen: Situation) -> None:
+    """Takes back any unused decision that was made before the latest changes."""
+    if seen.changes:
+        because = " ".join(seen.changes)
+        _withdraw_decisions(seen.operation, because, keep=[decision.id for decision in seen.decisions])
+
+
+def use_decisions(seen: Situation, attempt: Attempt | None = None) -> None:
+    if unused := [decision.id for decision in seen.decisions if decision.used_at is None]:
+        Decision.objects.filter(id__in=unused).update(used_at=seen.facts.now, attempt=attempt)
+
+
+def give_back_decisions(attempt: Attempt) -> None:
+    """A person allowed one more try, and this attempt turned out not to be one."""
+    Decision.objects.filter(attempt=attempt).update(used_at=None, attempt=None)
+
+
+def _withdraw_decisions(
+    operation: Operation, because: str, *, used_too: bool = False, keep: Sequence[int] = ()
+) -> None:
+    for decision in _standing_decisions(operation.id):
+        # An attempt in flight may yet give its decision back.
+        unused = decision.used_at is None or (decision.attempt and decision.attempt.in_flight)
+        if (unused or used_too) and decision.id not in keep:
+            decision.withdrawn_because = because
+            decision.save(update_fields=["withdrawn_because"])
+            events.record("decision.withdrawn", operation, question=str(decision.question_id), because=because)
+
+
+@compiled
+def _open_question(operation_id: UUID) -> QuerySet[Question]:
+    return Question.objects.filter(operation=operation_id, closed_at=None)
+
+
+@compiled
+def _standing_decisions(operation_id: UUID) -> QuerySet[Decision]:
+    return Decision.objects.filter(question__operation=operation_id, withdrawn_because="").select_related("attempt")

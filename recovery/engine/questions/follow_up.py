@@ -1,0 +1,67 @@
+"""What an owner can do about an operation besides deciding its question."""
+
+from datetime import timedelta
+from uuid import UUID
+
+from django.db import transaction
+
+from ledger import clock, journal, tasks
+from ledger.accounts import require_owner
+from ledger.errors import Conflict, Invalid
+from ledger.models import Account, Status
+from recovery.engine.operations.locking import changing
+from recovery.engine.questions import asking
+from recovery.engine.questions.models import Question, Reminder
+from recovery.engine.reconcile import review
+from recovery.notify import outbox
+from recovery.runtime import live
+
+
+def check_again(*, operation_id: UUID, by: Account) -> None:
+    require_owner(by)
+    with changing(operation_id) as (operation, now):
+        if operation.attempts.exists():
+            journal.request_lookup(operation, now)
+
+
+@transaction.atomic
+def remind_tomorrow(*, question_id: UUID, by: Account) -> None:
+    require_owner(by)
+    question = Question.objects.get(id=question_id)
+    tomorrow = clock.now() + timedelta(days=1)
+    Reminder.objects.update_or_create(question=question, defaults={"at": tomorrow})
+    outbox.announce(question, tomorrow)
+    live.announce()
+
+
+def reopen(*, operation_id: UUID, by: Account) -> None:
+    """Takes a denial back. The tasks that it stopped go on, and the question is asked again if it is still needed."""
+    require_owner(by)
+    with changing(operation_id) as (operation, now):
+        if not operation.denied:
+            raise Conflict("This operation is not denied.")
+        journal.set_denied(operation, denied=False, by=by)
+        if operation.task.denied_operation_id == operation.id:  # tasks that only link to it are woken, and follow
+            tasks.resume(operation.task, by=by)
+        review.reconsider(operation, now)
+
+
+def dispute(*, operation_id: UUID, note: str, by: Account) -> None:
+    """Says that a confirmation, or an answer that was taken on trust, is wrong. Nothing is sent: the owner is asked."""
+    require_owner(by)
+    if not note.strip():
+        raise Invalid("must say what is wrong, for the record", field="note")
+    with changing(operation_id) as (operation, now):
+        if not operation.can_be_disputed:
+            raise Conflict("This operation is not recorded as done or as undone, so there is nothing to dispute.")
+        asking.withdraw(operation, f"{by.name} disputed the result.", now)
+        journal.dispute(operation, note=note, by=by, now=now)
+        if operation.task.status == Status.COMPLETED:  # tasks that only link to it are woken, and follow
+            tasks.resume(operation.task, by=by)
+        review.reconsider(operation, now)
+
+
+def acknowledge_alarm(*, operation_id: UUID, by: Account) -> None:
+    require_owner(by)
+    with changing(operation_id) as (operation, _):
+        journal.acknowledge_alarm(operation, by=by)

@@ -1,0 +1,202 @@
+"""Carries out the recovery rule, as far as that needs no call to the destination."""
+
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+
+from ledger import instance, journal
+from ledger.grants import coverage
+from ledger.locks import lock_operations
+from ledger.models import Attempt, Basis, Ending, GrantVersion, Operation, State, Task, WaitingFor
+from ledger.models.operations import BULKY
+from recovery.engine import grants
+from recovery.engine.operations import proposing
+from recovery.engine.questions import asking
+from recovery.engine.questions.models import Choice, Kind, Reason
+from recovery.engine.reconcile import ordering, post_restore, rule, situation, timing
+from recovery.engine.reconcile.situation import Situation
+from recovery.engine.twins import holding, table
+from recovery.runtime import presence
+from recovery.runtime.wakeups import wake
+
+_SECOND_LOOK_AFTER = timedelta(seconds=5)
+_WATCH_THE_LINE = timedelta(minutes=1)
+_WATCH_FROZEN_SENDER = timedelta(seconds=1)
+_WATCH_FOR_RESUME = timedelta(minutes=5)  # a resume brings the review forward, unless one is under way
+
+
+@dataclass(frozen=True)
+class Ready:
+    """Sending is both safe and allowed, for as long as the locks are held."""
+
+    situation: Situation
+    grant_version: GrantVersion
+
+
+@dataclass(frozen=True)
+class Due:
+    """Nothing more can be said before a lookup."""
+
+    situation: Situation
+
+
+def review(operation: Operation, now: datetime) -> Ready | Due | None:
+    """Takes a locked operation. Leaves it with the question that it needs, and the time of its next review."""
+    post_restore.assume_attempt(operation, now)
+    attempts = journal.attempts_at(operation.id)
+    if any(attempt.in_flight for attempt in attempts):
+        journal.schedule(operation, open=True)  # its sender's answer, or a takeover, brings the next review
+        return None
+    _note_stopped_senders(operation, attempts, now)
+    while True:
+        seen = situation.read(operation, now)
+        asking.withdraw_outdated(seen)
+        match move := rule.next_move(seen.facts):
+            case rule.Clear(cleared, basis):
+                if basis == Basis.PERSON:
+                    asking.use_decisions(seen)
+                asking.withdraw(operation, f"The {basis} established that it did not happen.", now)
+                journal.clear(operation, cleared, basis)
+            case rule.Contradict(contradicted):
+                asking.withdraw(operation, "The destination's records disagree with its answer.", now)
+                journal.contradict(operation, contradicted)
+            case rule.Look():
+                _wait(seen, WaitingFor.DESTINATION if operation.open else None, until=now, open=operation.open)
+                return Due(seen)
+            case rule.Wait(until):
+                _wait(seen, WaitingFor.DESTINATION, until=until)
+                return None
+            case rule.Ask():
+                asking.ask(seen, move)
+                _wait(seen, None)
+                return None
+            case rule.Rest(still_open):
+                asking.withdraw(operation, "There is nothing left to decide.", now)
+                _wait(seen, None, open=still_open)
+                return None
+            case rule.Send():
+                if operation.fits_id == seen.version.id or not proposing.follow_settings(operation, now):
+                    return _check_authority(seen)
+
+
+def reconsider(operation: Operation, now: datetime) -> Ready | Due | None:
+    """A review by anyone but the task's worker, who is woken if there is something to send."""
+    found = review(operation, now)
+    if isinstance(found, Ready):
+        wake([operation.task_id])
+    return found
+
+
+def reconsider_all(task: Task, now: datetime) -> None:
+    """Something has changed that each open operation of this locked task may have been built on."""
+    for operation in lock_operations(task, open=True):
+        reconsider(operation, now)
+    wake([task.id])
+
+
+def _check_authority(seen: Situation) -> Ready | None:
+    operation, facts = seen.operation, seen.facts
+    holding.note_doubted_twin(operation)
+    hold = holding.hold(operation, facts.now)
+    if blocker := _blocker(seen, hold):
+        if blocker.delayed or blocker.waiting_for:  # more than a send that is under way
+            journal.note_delayed(operation)
+        _wait(seen, WaitingFor.OPERATION, until=_second_look(operation, blocker, facts.now), blocked_by=blocker)
+        return None
+
+    repeat = hold if isinstance(hold, table.Ask) and not _may_repeat(seen, hold) else None
+    need = grants.need(operation, effects=facts.effects_after_another_attempt)
+    covered = coverage.assess(operation.task.grant, need, facts.now)
+    if covered.gaps:
+        confirm = (Choice.CONFIRM,) if facts.state == State.UNKNOWN else ()
+        question = rule.Ask(Kind.AUTHORITY, Reason.GRANT, (Choice.AUTHORIZE, *confirm, Choice.DENY))
+        asking.ask(seen, question, gaps=covered.gaps, must_be_read=covered.ask_first or need.effects > 1, repeat=repeat)
+    elif reason := repeat.reason if repeat else _why_ask(seen, covered):
+        asking.ask(seen, rule.Ask(Kind.PERMISSION, reason, (Choice.APPROVE, Choice.DENY)), repeat=repeat)
+    else:
+        asking.withdraw_question(operation, "It can go ahead without a decision.", facts.now)
+        _wait(seen, WaitingFor.AGENT if seen.connector.sent_by_agent else None)
+        if not instance.is_paused():
+            return Ready(seen, covered.version)
+        journal.note_delayed(operation)
+        return None
+    journal.note_delayed(operation)
+    _wait(seen, None)
+    return None
+
+
+def _blocker(seen: Situation, hold: table.WaitBehind | table.Ask | None) -> Operation | None:
+    if unknown := ordering.unknown_ahead(seen.operation, seen.facts.attempts):
+        return unknown
+    if isinstance(hold, table.WaitBehind):
+        return Operation.objects.defer(*BULKY).get(id=hold.twin.id)
+    return None if seen.connector.sent_by_agent else ordering.delayed_ahead(seen.operation)
+
+
+def _why_ask(seen: Situation, covered: coverage.Coverage) -> Reason | None:
+    if _is_permitted(seen):
+        return None
+    if seen.changes and not _is_authorized(seen):
+        return Reason.STALE
+    return Reason.ASK_FIRST if covered.ask_first else None
+
+
+def _may_repeat(seen: Situation, repeat: table.Ask) -> bool:
+    """An owner who was shown this twin, for this reason, has allowed it."""
+    return any(
+        (each.question.twin_id, each.question.twin_reason) == (repeat.twin.id, repeat.reason)
+        for each in seen.decisions
+        if each.choice != Choice.DENY
+    )
+
+
+def _is_permitted(seen: Situation) -> bool:
+    """An owner has said of this very operation that it may be sent."""
+    return any(decision.choice in (Choice.APPROVE, Choice.REFUTE) for decision in seen.decisions)
+
+
+def _is_authorized(seen: Situation) -> bool:
+    return any(decision.choice == Choice.AUTHORIZE for decision in seen.decisions)
+
+
+def _second_look(operation: Operation, blocker: Operation, now: datetime) -> datetime | None:
+    """Under another grant they share no lock, so the blocker may be settling this moment without seeing who waits."""
+    if blocker.task.grant_id != operation.task.grant_id:
+        if operation.blocked_by_id != blocker.id:
+            return now + _SECOND_LOOK_AFTER
+        if operation.review_at and now < operation.review_at:
+            return operation.review_at
+    # One that has not started can step aside without waking anyone, as when a correction makes it stale.
+    return now + _WATCH_THE_LINE if blocker.state == State.NOT_STARTED else None
+
+
+def _note_stopped_senders(operation: Operation, attempts: list[Attempt], now: datetime) -> None:
+    if silent := [each for each in attempts if each.ending == Ending.INTERRUPTED and each.stopped_at is None]:
+        present = presence.held_locks()
+        for attempt in silent:
+            if attempt.is_assumed:
+                post_restore.note_stopped(operation, attempt)
+            elif attempt.worker not in present:
+                journal.note_stopped(operation, attempt, now)
+
+
+def _wait(
+    seen: Situation,
+    waiting_for: WaitingFor | None,
+    *,
+    until: datetime | None = None,
+    open: bool = True,
+    blocked_by: Operation | None = None,
+) -> None:
+    facts, question = seen.facts, asking.open_question(seen.operation)
+    moments = [until, timing.next_look_at(facts)]
+    if open and not facts.senders_stopped:
+        moments.append(facts.now + (_WATCH_FOR_RESUME if facts.awaits_resume else _WATCH_FROZEN_SENDER))
+    if question and facts.possible:  # what can be offered changes as the destination forgets the key
+        moments += [each for each in (facts.last_replay_at, facts.window_ends_at) if each and each > facts.now]
+    journal.schedule(
+        seen.operation,
+        open=open,
+        waiting_for=question.waiting_for if question else waiting_for,
+        blocked_by=blocked_by,
+        review_at=min(filter(None, moments), default=None),
+    )

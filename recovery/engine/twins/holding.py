@@ -1,0 +1,74 @@
+"""Whether a twin holds up an operation that is about to begin."""
+
+from datetime import datetime
+from uuid import UUID
+
+from django.db.models import QuerySet
+
+from ledger import journal
+from ledger.errors import Invalid
+from ledger.models import Operation, State
+from ledger.queries import compiled
+from recovery.agent import reading
+from recovery.engine.questions.models import Reason
+from recovery.engine.twins import finding, table
+from recovery.engine.twins.models import ActionCall
+from recovery.engine.twins.table import Standing, Twin
+
+
+def note_doubted_twin(operation: Operation) -> None:
+    """Takes a locked operation. An outside agent that lost track of a call often makes it again under a new key.
+
+    It is noted now, because the question must come even after a person has settled the first.
+    """
+    if operation.doubted_twin_id or operation.state != State.NOT_STARTED:
+        return
+    unknown = _unknown_with_content(operation.destination_id, operation.digest, operation.task_id)
+    if unknown and operation.task.is_an_outside_agents and (lost := set(unknown) - reading.running(unknown)):
+        journal.note_doubted_twin(operation, next(each for each in unknown if each in lost))
+
+
+def hold(operation: Operation, now: datetime) -> table.WaitBehind | table.Ask | None:
+    """Takes a locked operation. Its call is judged afresh, since its twins may have been settled or reopened."""
+    if operation.state != State.NOT_STARTED:
+        return None
+    match _verdict(operation, now):
+        case table.WaitBehind() | table.Ask() as verdict:
+            return verdict
+        case table.Join(twin) | table.Correct(twin) if twin.standing is Standing.OPEN:
+            return table.WaitBehind(twin)
+        case table.Join(twin):  # it is too late to be the same operation
+            return table.Ask(twin, Reason.AFTER_DENIAL if twin.standing is Standing.DENIED else Reason.MAY_REPEAT)
+        case _ if operation.doubted_twin_id:
+            return table.Ask(Twin(id=operation.doubted_twin_id, standing=Standing.OPEN), Reason.SAME_AS_UNKNOWN)
+        case _:
+            return None
+
+
+def _verdict(operation: Operation, now: datetime) -> table.Verdict:
+    if (origin := _origin.first(operation.id)) is None:
+        return table.New()
+    wanted = finding.Wanted(
+        destination=operation.destination,
+        action=operation.action,
+        arguments=operation.arguments,
+        task_id=None if origin.agent_id else operation.task_id,
+        agent_id=origin.agent_id,
+        business_key=origin.business_key,
+        follows=origin.follows_id,
+    )
+    try:
+        return finding.judge(wanted, now, proposed_as=operation)
+    except Invalid:  # new settings want `key_fields` that it lacks
+        return table.New()
+
+
+@compiled
+def _origin(operation_id: UUID) -> QuerySet[ActionCall]:
+    return ActionCall.objects.filter(operation=operation_id, is_origin=True)
+
+
+@compiled
+def _unknown_with_content(destination_id: int, digest: str, task_id: UUID) -> QuerySet[Operation, UUID]:
+    unknown = Operation.objects.filter(state=State.UNKNOWN, destination=destination_id, digest=digest)
+    return unknown.exclude(task=task_id).order_by("-created_at").values_list("id", flat=True)

@@ -1,0 +1,57 @@
+"""Each operation's identity, as it is stored for finding its twins.
+
+It starts with a digest of the settings that it was worked out under. So when an owner changes `key_fields`, the
+outdated ones can be found in the index, and worked out again.
+"""
+
+from collections.abc import Iterator
+from uuid import UUID
+
+from django.db import transaction
+from django.db.models import Q, QuerySet
+
+from ledger import exact_json, journal
+from ledger.errors import Invalid
+from ledger.models import Destination, Operation
+from recovery.connectors.base import Arguments, Connector
+from recovery.engine import destinations
+
+_BATCH = 200  # each row may hold megabytes
+
+
+def stored_form(connector: Connector, action: str, arguments: Arguments) -> str:
+    try:
+        return _prefix(connector) + exact_json.digest([action, connector.identify(action, arguments).value])[:32]
+    except Invalid:  # a program's call need not have the `key_fields`, and is then nobody's twin
+        return _prefix(connector)
+
+
+def bring_up_to_date(destination: Destination) -> None:
+    """Call it outside any transaction. It has work to do only after an upgrade or a change of those settings."""
+    connector = destinations.current(destination)[1]
+    while True:
+        with transaction.atomic():
+            free = _outdated(destination, connector).select_for_update(no_key=True, skip_locked=True)
+            if not (found := dict(_worked_out(free[:_BATCH], connector))):
+                return
+            journal.note_identities(found)
+
+
+def having(identity: str, destination: Destination, connector: Connector) -> Q:
+    """Also those whose stored identity is outdated, because they were locked when the rest were brought up to date."""
+    late = [each for each, found in _worked_out(_outdated(destination, connector), connector) if found == identity]
+    return Q(identity=identity) | Q(id__in=late)
+
+
+def _prefix(connector: Connector) -> str:
+    return exact_json.digest(connector.identity_settings)[:8]
+
+
+def _outdated(destination: Destination, connector: Connector) -> QuerySet[Operation]:
+    prefix = _prefix(connector)
+    return Operation.objects.filter(Q(identity__lt=prefix) | Q(identity__gt=f"{prefix}~"), destination=destination)
+
+
+def _worked_out(operations: QuerySet[Operation], connector: Connector) -> Iterator[tuple[UUID, str]]:
+    for each in operations.only("action", "arguments_json").iterator(_BATCH):
+        yield each.id, stored_form(connector, each.action, each.arguments)
