@@ -19,8 +19,8 @@ from recovery.api.routes import (
     models,
     operations,
     outcomes,
+    pause,
     questions,
-    sending,
     tasks,
 )
 
@@ -58,7 +58,7 @@ api = _Api(
     renderer=_ExactRenderer(),
     docs_url=None,
 )
-for _routes in destinations, grants, tasks, questions, sending, operations, models, exports, findings, outcomes:
+for _routes in destinations, grants, tasks, questions, pause, operations, models, exports, findings, outcomes:
     api.add_router("", _routes.router)
 for _kind in (Exception, AuthenticationError, HttpError, ValidationError):
     api.exception_handler(_kind)(problems.explain)

@@ -20,7 +20,7 @@ from recovery.connectors.base import (
     Traits,
 )
 from recovery.connectors.coercion import conform
-from recovery.connectors.email import addresses, lookup, message, probing, sending
+from recovery.connectors.email import addresses, lookup, message, probing, submission
 from recovery.connectors.email.arguments import Mail
 from recovery.connectors.email.config import Server, read_config
 from recovery.connectors.identity import Identity, Likeness, Scope
@@ -55,7 +55,7 @@ class EmailConnector(Connector):
         if not message.is_from(request.content, self._config.sender):
             summary = "The destination's sender has changed, and this message was written to come from the earlier one."
             return NotSent(summary, needs_person=True)
-        return sending.send(self._config, parse(Mail, request.arguments).recipients, request, last_check)
+        return submission.send(self._config, parse(Mail, request.arguments).recipients, request, last_check)
 
     def look_up(self, request: Request, answer: bytes | None) -> LookupResult:
         if self._config.sent_folder is None:

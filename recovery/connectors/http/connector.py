@@ -21,7 +21,7 @@ from recovery.connectors.base import (
     Webhook,
 )
 from recovery.connectors.coercion import unquoted
-from recovery.connectors.http import fetching, listing, lookup, probing, records, sending, webhooks
+from recovery.connectors.http import fetching, listing, lookup, probing, records, transport, webhooks
 from recovery.connectors.http.conditions import placeholders_in
 from recovery.connectors.http.config import read_config
 from recovery.connectors.http.placeholders import replaced, require, resolve
@@ -73,7 +73,7 @@ class HttpConnector(Connector):
         except Invalid as error:
             summary = f"The destination's settings have changed and no longer fit this operation: {brief(str(error))}."
             return NotSent(summary, needs_person=True)
-        return sending.send(self._config, request, last_check)
+        return transport.send(self._config, request, last_check)
 
     def look_up(self, request: Request, answer: bytes | None) -> LookupResult:
         if self._config.lookup is None:

@@ -15,7 +15,7 @@ from ledger import exact_json
 from ledger.errors import Invalid
 from recovery.connectors.base import LastCheck
 from recovery.connectors.http.exchange import Exchange, Reply
-from recovery.connectors.http.sending import transmit
+from recovery.connectors.http.transport import transmit
 from recovery.connectors.results import NotSent, Unknown
 from recovery.connectors.stripe.config import Config
 from recovery.connectors.stripe.records import without_client_secrets

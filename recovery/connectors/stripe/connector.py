@@ -68,9 +68,9 @@ class StripeConnector(Connector):
         )
 
     def send(self, request: Request, last_check: LastCheck) -> SendResult:
-        from recovery.connectors.stripe import sending
+        from recovery.connectors.stripe import writing
 
-        return sending.send(self._config, read_order(request.action, request.arguments), request, last_check)
+        return writing.send(self._config, read_order(request.action, request.arguments), request, last_check)
 
     def look_up(self, request: Request, answer: bytes | None) -> LookupResult:
         from recovery.connectors.stripe import reading
