@@ -8,6 +8,7 @@ import recovery.agent.models
 import recovery.agent.skills.models
 import recovery.agent.workspace.models
 import recovery.books.models
+import recovery.engine.models
 import recovery.engine.questions.models
 import recovery.engine.twins.models
 import recovery.notify.models

@@ -12,7 +12,6 @@ from typing import NoReturn
 
 from django import db
 
-from capyweb import cli
 from capyweb.up import children
 from capyweb.up.children import Child
 

@@ -18,8 +18,8 @@ from ledger.models.operations import BULKY_OF_OPERATION
 from ledger.queries import compiled
 from recovery.agent import checks, deliveries, models
 from recovery.agent.deliveries import Delivery
-from recovery.agent.models import Step
 from recovery.agent.workspace import artifacts, staleness
+from recovery.engine.models import Step
 from recovery.engine.questions.models import Question
 
 _IN_DOUBT = Q(operation__open=True) | Q(operation__state=State.UNKNOWN)

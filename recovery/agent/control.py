@@ -13,7 +13,8 @@ from ledger.models import Account, Layer, Operation, Status, Task
 from ledger.models.tasks import UNFINISHED
 from recovery.agent import corrections, interruptions
 from recovery.agent.dialogue import plans
-from recovery.agent.models import Fault, Step
+from recovery.agent.models import Fault
+from recovery.engine.models import Step
 from recovery.engine.questions import asking
 from recovery.runtime import live
 from recovery.runtime.wakeups import wake

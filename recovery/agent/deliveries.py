@@ -12,8 +12,9 @@ from django.db.models import QuerySet
 from ledger.models import Outcome, Task
 from ledger.queries import compiled
 from recovery.agent.dialogue.models import Plan
-from recovery.agent.models import Fault, Step
+from recovery.agent.models import Fault
 from recovery.agent.workspace.staleness import BuiltOn, Inputs
+from recovery.engine.models import Step
 from recovery.engine.questions.models import Choice, Question
 
 RECENT = 50

@@ -13,7 +13,8 @@ from ledger.models import Attempt, Evidence, Finding, Operation, Source, State
 from ledger.models.operations import BULKY_OF_OPERATION
 from ledger.queries import Among, compiled, executed
 from ledger.tasks import Claim
-from recovery.agent.models import Mark, Result, Step
+from recovery.agent.models import Mark, Result
+from recovery.engine.models import Step
 from recovery.runtime import live
 
 _ANSWERS = (Finding.APPLIED, Finding.PENDING, Finding.PARTIAL, Finding.REFUSED)

@@ -15,8 +15,8 @@ from ledger.queries import compiled
 from ledger.tasks import Claim, Superseded
 from recovery.agent import history
 from recovery.agent.dialogue import plans
-from recovery.agent.models import Step
 from recovery.agent.planners import fixed, model
+from recovery.engine.models import Step
 from recovery.engine.operations import sending
 from recovery.engine.operations.shortcut import Shortcut
 from recovery.runtime import live, stopping, wakeups

@@ -5,13 +5,10 @@ from uuid import UUID
 
 from django.db.models import Exists, OuterRef, Q, QuerySet
 
-from ledger import clock
-from ledger.models import Account, Attempt, Grant, Operation, Outcome, Role, State, Status, Task
-from ledger.models.operations import AGENT
+from ledger.models import Account, Grant, Operation, Outcome, Role, State, Status, Task
 from ledger.snapshots import snapshot as snapshot
 from recovery.agent.dialogue.models import ModelCall
-from recovery.agent.models import Step
-from recovery.runtime import presence
+from recovery.engine.models import Step
 
 
 def tasks_for(viewer: Account) -> QuerySet[Task]:
@@ -51,17 +48,6 @@ def may_read_evidence(viewer: Account, operation: Operation) -> bool:
 
 def model_calls(task: Task) -> QuerySet[ModelCall]:
     return task.model_calls.select_related("version__endpoint", "turn").prefetch_related("turn__tool_calls")
-
-
-def running(operation_ids: Collection[UUID]) -> set[UUID]:
-    """Those that a live worker or an agent is sending, within its time."""
-    attempts = Attempt.objects.filter(
-        operation__in=operation_ids,
-        ending="",
-        deadline__gt=clock.now(),
-        worker__in=[AGENT, *presence.live_identities()],
-    )
-    return set(attempts.values_list("operation_id", flat=True))
 
 
 def least_certain(operations: Iterable[Operation]) -> State:

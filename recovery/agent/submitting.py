@@ -28,7 +28,7 @@ from recovery.agent.workspace import sources
 from recovery.agent.workspace.sources import MAX_SOURCES, NewSource, Recipients
 from recovery.engine import grants
 from recovery.engine.operations import proposing
-from recovery.jobs import restoring
+from recovery.engine.reconcile import post_restore
 from recovery.runtime import live
 from recovery.runtime.wakeups import wake
 
@@ -111,7 +111,7 @@ def _create(request: NewTask, digest: str, by: Account, *, key_is_random: bool) 
         _add_steps(task, request.steps)
         with inside("checks"):
             attainability.require_of_steps(task, request.checks)
-    restoring.doubt_if_too_early(task, key_is_random=key_is_random)
+    post_restore.doubt_if_too_early(task, has_other_keys=key_is_random or bool(request.model))
     wake([task.id])
     live.announce()
     return task

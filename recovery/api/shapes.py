@@ -13,9 +13,10 @@ from ledger.models import Account, Attempt, DestinationVersion, Evidence, Grant,
 from recovery.agent import history, reading
 from recovery.agent.dialogue import plans
 from recovery.agent.dialogue.models import Plan
-from recovery.agent.models import Step
 from recovery.agent.outside import progress
+from recovery.engine.models import Step
 from recovery.engine.questions.models import Decision, Question
+from recovery.runtime import presence
 
 PAGE_SIZE = 100
 
@@ -179,7 +180,7 @@ def task(row: Task, viewer: Account) -> TaskOut:
     order = Step.objects.filter(task=row).values_list("operation_id", flat=True)
     found = _detailed(Operation.objects.all()).in_bulk(order)
     rows = [found[operation_id] for operation_id in order]
-    running = reading.running(found)
+    running = presence.running_operations(found)
     return TaskOut(
         **dict(task_brief(row, rows)),
         model=_plan(row.plan) if hasattr(row, "plan") else None,
@@ -193,7 +194,7 @@ def operation(operation_id: UUID, viewer: Account) -> OperationDetail:
     stands, is_theirs = progress.of(row.id), reading.may_read_answers(viewer, row)
     answer = history.answer_of(row) if is_theirs else None
     return OperationDetail(
-        **dict(_operation(row, viewer, running=bool(reading.running([row.id])))),
+        **dict(_operation(row, viewer, running=bool(presence.running_operations([row.id])))),
         status=stands.status,
         message=stands.message if is_theirs else None,
         link=stands.link,

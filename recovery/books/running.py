@@ -18,10 +18,9 @@ from recovery.books.models import Comparison, Finding, Kind, Origin, Stage, Stat
 from recovery.books.sides import Belief, Entry, Record, Scope
 from recovery.connectors.base import Connector
 from recovery.connectors.results import Unlisted
-from recovery.engine import destinations
+from recovery.engine import destinations, ports
 from recovery.engine.operations.exchange import clean_summary
 from recovery.engine.operations.locking import changing
-from recovery.notify import outbox
 
 log = logging.getLogger(__name__)
 
@@ -176,6 +175,6 @@ def _end(comparison: Comparison, now: datetime, *, failed: bool = False, is_news
         **({"error": comparison.error} if failed else counts),
     )
     if is_news:
-        outbox.announce_findings(event, now)
+        ports.outbox.announce_findings(event, now)
     if not statement:
         schedules.plan_next(comparison.destination, now, failed=failed)

@@ -11,10 +11,10 @@ from ledger import destinations
 from ledger.errors import Invalid, inside
 from ledger.models import Account, Destination, DestinationVersion, Operation
 from ledger.models.tasks import UNFINISHED
-from recovery.books import schedules
 from recovery.connectors.base import Connector
 from recovery.connectors.registry import KINDS
 from recovery.connectors.results import Probe
+from recovery.engine import ports
 from recovery.runtime.wakeups import wake
 
 _PROBE_SECONDS = 15  # a person is waiting
@@ -66,7 +66,7 @@ def _connector(kind: str, sealed_config: str) -> Connector:
 
 def _schedule(version: DestinationVersion) -> None:
     can_list = _connector(version.destination.kind, version.sealed_config).traits.can_list
-    schedules.follow(version.destination, can_list=can_list)
+    ports.comparisons.follow(version.destination, can_list=can_list)
 
 
 def _account(kind: str, config: Mapping[str, Any]) -> str:

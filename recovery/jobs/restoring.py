@@ -1,4 +1,4 @@
-"""Makes a database that was just loaded from a backup safe to run. `reconcile/unseen.py` has the other half."""
+"""Makes a database that was just loaded from a backup safe to run. `engine/reconcile/post_restore.py` does the rest."""
 
 from datetime import datetime
 
@@ -11,7 +11,6 @@ from ledger.models import Account, Attempt, Operation, Status, Task
 from ledger.models.operations import AGENT
 from ledger.models.tasks import UNFINISHED
 from recovery.agent import takeover
-from recovery.agent.dialogue import plans
 from recovery.engine.operations.locking import changing
 from recovery.engine.reconcile import post_restore
 from recovery.notify.models import Delivery, Progress, Topic
@@ -45,16 +44,6 @@ def take_stock(*, backed_up_at: datetime) -> int:
             in_doubt += operation.unseen_since is None
     wake(unfinished)
     return in_doubt
-
-
-def doubt_if_too_early(task: Task, *, key_is_random: bool = False) -> None:
-    """A task that is submitted before sending has been resumed may be one that the original was given too."""
-    if restore := instance.awaited_restore():
-        if key_is_random or plans.exists(task.id):
-            tasks.note_unseen(Task.objects.filter(id=task.id), restore.backed_up_at)
-        journal.note_unseen(
-            task.operations.filter(post_restore.COULD_BE_SENT), restore.backed_up_at, review_at=clock.now()
-        )
 
 
 def _end_what_was_running() -> None:

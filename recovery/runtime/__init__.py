@@ -1,1 +1,1 @@
-"""The processes that do the work: who is alive, and how they are woken."""
+"""What every process runs on: presence, wake-ups, stopping, the broker and live updates."""

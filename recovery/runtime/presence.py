@@ -12,12 +12,16 @@ import socket
 import threading
 from collections.abc import Collection
 from datetime import timedelta
+from uuid import UUID
 
 import psycopg
 from django.db import connection
 from django.db.models import QuerySet
 from django.db.models.functions import Now
 
+from ledger import clock
+from ledger.models import Attempt
+from ledger.models.operations import AGENT
 from ledger.queries import compiled, executed
 from recovery.runtime.models import Job, Worker
 
@@ -142,3 +146,14 @@ def _lapsed() -> QuerySet[Worker]:
 def forget_the_dead() -> None:
     # The lease is checked too, because a worker may have arrived since the locks were listed.
     Worker.objects.exclude(id__in=held_locks()).filter(lease_until__lte=Now()).delete()
+
+
+def running_operations(operation_ids: Collection[UUID]) -> set[UUID]:
+    """Those that a live worker or an agent is sending, within its time."""
+    attempts = Attempt.objects.filter(
+        operation__in=operation_ids,
+        ending="",
+        deadline__gt=clock.now(),
+        worker__in=[AGENT, *live_identities()],
+    )
+    return set(attempts.values_list("operation_id", flat=True))

@@ -23,6 +23,7 @@ from recovery.engine.questions.models import Choice, Decision, Question
 from recovery.engine.reconcile import situation
 from recovery.engine.reconcile.situation import Situation
 from recovery.reports.outcomes import minutes
+from recovery.runtime import presence
 from recovery.web import actions, authority, choices, content, twins, words
 from recovery.web.access import Request, action, page
 from recovery.web.rendering import live_page
@@ -89,7 +90,7 @@ def _render(request: Request, question_id: UUID, **from_form: str) -> HttpRespon
         context: dict[str, Any] = {
             "question": asked,
             "operation": operation,
-            "running": bool(reading.running([operation.id])),
+            "running": bool(presence.running_operations([operation.id])),
             "what_happened": operation.evidence.filter(source__in=[Source.ANSWER, Source.TAKEOVER])
             .exclude(attempt__worker=ORIGINAL)
             .defer("body")

@@ -11,6 +11,7 @@ from ledger.models import Account, Operation, Outcome, State, Task
 from ledger.models.operations import BULKY_OF_OPERATION
 from recovery.agent import reading
 from recovery.engine.questions.models import Question
+from recovery.runtime import presence
 from recovery.web import authority, words
 
 
@@ -31,7 +32,9 @@ class Row:
 def of_tasks(tasks: Sequence[Task], viewer: Account, now: datetime) -> list[Row]:
     authority.prefetch([task.grant for task in tasks])
     by_task = reading.operations_by_task(tasks)
-    running = reading.running([each.id for found in by_task.values() for each in found if each.state == State.UNKNOWN])
+    running = presence.running_operations(
+        [each.id for found in by_task.values() for each in found if each.state == State.UNKNOWN]
+    )
     return [
         Row(
             task=task,

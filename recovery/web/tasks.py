@@ -14,6 +14,7 @@ from recovery.agent.workspace import staleness
 from recovery.agent.workspace.models import ArtifactVersion
 from recovery.engine.questions.models import Decision, Kind, Question
 from recovery.engine.reconcile import situation
+from recovery.runtime import presence
 from recovery.web import actions, authority, choices, rows, timeline
 from recovery.web.access import Request, page
 from recovery.web.rendering import live_page
@@ -30,7 +31,7 @@ def task(request: Request, task_id: UUID) -> HttpResponse:
         authority.prefetch([found.grant])
         steps = list(history.steps(task_id).select_related("operation__destination"))
         operations = [step.operation for step in steps]
-        running = reading.running([operation.id for operation in operations])
+        running = presence.running_operations([operation.id for operation in operations])
         questions = {
             each.operation_id: each for each in Question.objects.filter(operation__in=operations, closed_at=None)
         }

@@ -14,13 +14,14 @@ from ledger.models.operations import BULKY
 from recovery.agent import checks, history, plan_validity
 from recovery.agent.dialogue import results
 from recovery.agent.dialogue.models import Turn
-from recovery.agent.models import Premise, Step
+from recovery.agent.models import Premise
 from recovery.agent.plan_validity import Picture
 from recovery.agent.workspace import artifacts
 from recovery.agent.workspace.models import ArtifactVersion
 from recovery.connectors.base import Arguments
 from recovery.connectors.identity import Likeness
 from recovery.engine import destinations
+from recovery.engine.models import Step
 from recovery.engine.operations import proposing
 from recovery.engine.questions import asking
 from recovery.engine.twins import finding

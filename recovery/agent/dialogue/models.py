@@ -4,8 +4,8 @@ from django.db import models
 from django.db.models.functions import Now
 
 from ledger.models import Task
-from recovery.agent.models import Step
 from recovery.agent.plan_validity import Picture
+from recovery.engine.models import Step
 
 
 class Endpoint(models.Model):

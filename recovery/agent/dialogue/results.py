@@ -11,8 +11,8 @@ from ledger.queries import compiled
 from recovery.agent import history, plan_validity
 from recovery.agent.dialogue import tokens
 from recovery.agent.dialogue.models import ToolCall, Turn
-from recovery.agent.models import Step
 from recovery.agent.workspace import staleness
+from recovery.engine.models import Step
 from recovery.engine.questions import asking
 from recovery.engine.questions.models import Choice, Decision, Reason
 from recovery.engine.twins import wording

@@ -19,9 +19,9 @@ from recovery.agent.checkpoint import Checkpoint
 from recovery.agent.dialogue import actions, workbench
 from recovery.agent.dialogue.models import Plan, ToolCall
 from recovery.agent.escalation import signals
-from recovery.agent.models import Step
 from recovery.connectors.base import Arguments, Tool
 from recovery.engine import destinations
+from recovery.engine.models import Step
 from recovery.engine.twins import identities, wording
 from recovery.runtime import live
 

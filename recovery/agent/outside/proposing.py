@@ -16,12 +16,11 @@ from ledger.inputs import NOT_BLANK, Input, Line, Name, Prose
 from ledger.models import Account, Grant, Operation, Outcome, State, Task
 from ledger.models.tasks import ONE_OPERATION
 from recovery.agent import reading
-from recovery.agent.models import Step
 from recovery.engine import grants
+from recovery.engine.models import Step
 from recovery.engine.operations import proposing
 from recovery.engine.operations.locking import changing
-from recovery.engine.reconcile import review
-from recovery.jobs import restoring
+from recovery.engine.reconcile import post_restore, review
 from recovery.runtime.wakeups import wake
 
 _SPENT = "names an operation that was refused or denied, and had no effect. Give corrected work a new key"
@@ -90,7 +89,7 @@ def create(request: NewOperation, by: Account) -> UUID:
     if proposing.propose(task, proposal).task_id != task.id:
         raise proposing.key_is_taken()
     Step.objects.create(task=task, position=0, operation_id=proposal.id, after=[])
-    restoring.doubt_if_too_early(task)
+    post_restore.doubt_if_too_early(task)
     wake([task.id])
     return proposal.id
 

@@ -9,7 +9,7 @@ from ledger import clock
 from ledger.models import Layer, Operation, Outcome, State, Status, Task
 from ledger.tasks import Claim
 from recovery.agent import checks, control, history
-from recovery.agent.models import Step
+from recovery.engine.models import Step
 
 
 @dataclass(frozen=True)

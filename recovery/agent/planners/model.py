@@ -19,11 +19,12 @@ from recovery.agent.dialogue import calling, endings, notes, plans, prompt, resu
 from recovery.agent.dialogue.models import Plan, ToolCall, Turn
 from recovery.agent.dialogue.replies import Failure
 from recovery.agent.escalation import ladder, rescues
-from recovery.agent.models import Fault, Interruption, Step
+from recovery.agent.models import Fault, Interruption
 from recovery.agent.skills.tasks import runs
 from recovery.agent.skills.tasks.obtaining import Stuck
 from recovery.agent.workspace import fetching, staleness
 from recovery.agent.workspace.models import Source
+from recovery.engine.models import Step
 from recovery.runtime.wakeups import wake_at
 
 _MOST_FALSE_CLAIMS = 3  # replies in a row that do nothing about checks which the model was told are failing

@@ -12,8 +12,8 @@ from ledger import clock
 from ledger.locks import lock_operation
 from ledger.models import Operation
 from ledger.queries import compiled
-from recovery.agent.models import Step
 from recovery.engine import grants
+from recovery.engine.models import Step
 from recovery.runtime import live
 from recovery.runtime.wakeups import wake
 

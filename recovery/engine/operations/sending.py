@@ -12,11 +12,9 @@ from ledger import instance, journal, logs, tasks
 from ledger.grants import coverage
 from ledger.models import Attempt, Ending, Finding, Operation
 from ledger.tasks import Claim, Superseded
-from recovery.agent import interruptions, plan_validity
-from recovery.agent.workspace import fetching
 from recovery.connectors.base import Halted
 from recovery.connectors.results import Answered, NotSent, SendResult, Unknown
-from recovery.engine import grants
+from recovery.engine import grants, ports
 from recovery.engine.operations import exchange
 from recovery.engine.operations.begun import Begun
 from recovery.engine.operations.locking import changing
@@ -77,7 +75,7 @@ def advance(operation: Operation, claim: Claim) -> None:
 
 def prepare(step: Unprepared, claim: Claim) -> bool:
     """False if a source cannot be fetched just now."""
-    if step.has_sources and not fetching.compare(claim):
+    if step.has_sources and not ports.planning.compare_sources(claim):
         return False
     if step.needs_baseline:
         baselines.take(step.situation, by_task=claim.task_id)
@@ -102,7 +100,9 @@ def begin(operation_id: UUID, claim: Claim, *, prepared: bool = False) -> Begun 
             return None
         situation, facts = found.situation, found.situation.facts
         if not prepared:
-            has_sources = plan_validity.is_planned_by_model(operation) and fetching.fetched(claim.task_id).exists()
+            has_sources = ports.planning.is_planned_by_model(operation) and ports.planning.has_sources_to_fetch(
+                operation.task
+            )
             if (needs_baseline := baselines.is_needed(situation)) or has_sources:
                 return Unprepared(situation, has_sources, needs_baseline)
         wake(ordering.about_to_be_overtaken(operation))
@@ -193,7 +193,7 @@ def _change(begun: Begun, claim: Claim, left_out: str) -> str:
             return "sending was paused"
         if coverage.assess(operation.task.grant, grants.need(operation, effects=operation.effects), now).gaps:
             return "the grant no longer covered it"
-        if set(plan_validity.changes(operation, begun.situation.version)) - set(begun.situation.changes):
+        if set(ports.planning.changes(operation, begun.situation.version)) - set(begun.situation.changes):
             return "what it was built on had just changed"
         if _has_news(operation, attempt):
             return "news of an earlier attempt had just come in"
@@ -258,7 +258,7 @@ def _record(begun: Begun, result: SendResult, claim: Claim) -> None:
         if attempt.is_reported:
             return  # our commit went through, and only its acknowledgement was lost
         if isinstance(result, Unknown) and claim.holds(operation.task):
-            interruptions.note_lost_answer(operation.task, now)
+            ports.planning.note_lost_answer(operation.task, now)
         not_sent = result if isinstance(result, NotSent) else None
         retry_after = not_sent.retry_after if not_sent else None
         journal.end(

@@ -10,11 +10,11 @@ from ledger import events, exact_json
 from ledger.grants.coverage import Gap
 from ledger.models import Attempt, Operation
 from ledger.queries import compiled
+from recovery.engine import ports
 from recovery.engine.questions.models import Decision, Kind, Question
 from recovery.engine.reconcile.rule import Ask
 from recovery.engine.reconcile.situation import Situation
 from recovery.engine.twins import table
-from recovery.notify import outbox
 
 
 def open_question(operation: Operation) -> Question | None:
@@ -72,7 +72,7 @@ def ask(
     events.record(
         "question.asked", operation, question=str(question.id), kind=wanted.kind, reason=wanted.reason, gaps=list(gaps)
     )
-    outbox.announce(question, now)
+    ports.outbox.announce(question, now)
 
 
 def withdraw(operation: Operation, because: str, now: datetime, *, used_too: bool = False) -> None:
@@ -86,7 +86,7 @@ def withdraw_question(operation: Operation, because: str, now: datetime) -> None
         question.closed_at, question.withdrawn_because = now, because
         question.save(update_fields=["closed_at", "withdrawn_because"])
         events.record("question.withdrawn", operation, question=str(question.id), because=because)
-        outbox.note_withdrawn(question, now)
+        ports.outbox.note_withdrawn(question, now)
 
 
 def withdraw_outdated(seen: Situation) -> None:

@@ -7,9 +7,8 @@ from ledger import events, journal, logs
 from ledger.accounts import require_owner
 from ledger.errors import Conflict, Invalid
 from ledger.grants import changes, coverage
-from ledger.models import Account, Evidence, Finding, Source, Status
-from recovery.agent import control, plan_validity
-from recovery.engine import grants
+from ledger.models import Account, Evidence, Finding, Source
+from recovery.engine import grants, ports
 from recovery.engine.operations.locking import changing
 from recovery.engine.questions import asking
 from recovery.engine.questions.models import Choice, Decision, Kind, Question, Reason
@@ -108,10 +107,7 @@ def _apply(question: Question, choice: Choice, note: str, by: Account, seen: Sit
         )
     if choice == Choice.DENY:
         journal.set_denied(operation, denied=True, by=by)
-        if not operation.task.finished and not plan_validity.is_planned_by_model(
-            operation
-        ):  # a model is told, and goes on
-            control.finish(operation.task, Status.STOPPED, now, by=by, denied=operation)
+        ports.planning.note_denial(operation, by=by, now=now)
     return decision
 
 

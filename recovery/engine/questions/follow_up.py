@@ -9,11 +9,11 @@ from ledger import clock, journal, tasks
 from ledger.accounts import require_owner
 from ledger.errors import Conflict, Invalid
 from ledger.models import Account, Status
+from recovery.engine import ports
 from recovery.engine.operations.locking import changing
 from recovery.engine.questions import asking
 from recovery.engine.questions.models import Question, Reminder
 from recovery.engine.reconcile import review
-from recovery.notify import outbox
 from recovery.runtime import live
 
 
@@ -30,7 +30,7 @@ def remind_tomorrow(*, question_id: UUID, by: Account) -> None:
     question = Question.objects.get(id=question_id)
     tomorrow = clock.now() + timedelta(days=1)
     Reminder.objects.update_or_create(question=question, defaults={"at": tomorrow})
-    outbox.announce(question, tomorrow)
+    ports.outbox.announce(question, tomorrow)
     live.announce()
 
 

@@ -11,7 +11,7 @@ from ledger.models import Attempt, Operation, Role, State, WaitingFor
 from ledger.models.operations import BULKY, NEVER_ARRIVED, ORIGINAL
 from ledger.models.tasks import UNFINISHED
 from ledger.queries import compiled
-from recovery.agent import plan_validity
+from recovery.engine import ports
 
 OVERTAKEN = "A later action for the same recipient or file has gone ahead of it."
 _A_PERSON = (WaitingFor.DECISION, WaitingFor.AUTHORITY)
@@ -26,7 +26,9 @@ def unknown_ahead(operation: Operation, attempts: Sequence[Attempt]) -> Operatio
     was_restored = any(attempt.is_assumed for attempt in attempts)
     for other in _unknown_before_restore(operation, _similar(*like_it)) if was_restored else _unknown(*like_it):
         # A denial stops a task of fixed steps. A model's task goes on, and a person is asked about what is similar.
-        answered = other.denied and (other.task_id != operation.task_id or plan_validity.is_planned_by_model(operation))
+        answered = other.denied and (
+            other.task_id != operation.task_id or ports.planning.is_planned_by_model(operation)
+        )
         if not answered and resources.overlap(operation.resources, other.resources):
             return other
     return None

@@ -9,9 +9,9 @@ from datetime import datetime
 
 from django.db.models import Q
 
-from ledger import instance, journal
+from ledger import clock, instance, journal, tasks
 from ledger.grants import coverage
-from ledger.models import Attempt, Operation, Outcome, State
+from ledger.models import Attempt, Operation, Outcome, State, Task
 from recovery.engine import destinations
 from recovery.engine.questions import asking
 from recovery.engine.reconcile import situation
@@ -45,3 +45,14 @@ def note_stopped(operation: Operation, attempt: Attempt) -> None:
     if resumed_at := instance.resumed_after_restore_at():
         timeout = destinations.current(operation.destination)[1].traits.timeout
         journal.note_original_stopped(operation, attempt, resumed_at, deadline=resumed_at + timeout)
+
+
+def doubt_if_too_early(task: Task, *, has_other_keys: bool = False) -> None:
+    """A task that is submitted before sending has been resumed may be one that the original was given too.
+
+    `has_other_keys` says that the original would have used other keys for it, as a model or a random key does.
+    """
+    if restore := instance.awaited_restore():
+        if has_other_keys:
+            tasks.note_unseen(Task.objects.filter(id=task.id), restore.backed_up_at)
+        journal.note_unseen(task.operations.filter(COULD_BE_SENT), restore.backed_up_at, review_at=clock.now())

@@ -11,9 +11,8 @@ from ledger import journal, knowledge
 from ledger.errors import Invalid
 from ledger.models import Attempt, DestinationVersion, Evidence, Finding, Operation, Outcome, Source, State
 from ledger.queries import compiled
-from recovery.agent import plan_validity
 from recovery.connectors.base import Connector
-from recovery.engine import destinations
+from recovery.engine import destinations, ports
 from recovery.engine.questions.models import Choice, Decision, Kind
 from recovery.engine.reconcile import ordering
 from recovery.engine.reconcile.facts import Allowed, Facts
@@ -34,7 +33,7 @@ class Situation:
 def read(operation: Operation, now: datetime) -> Situation:
     version, connector = destinations.current(operation.destination)
     attempts = journal.attempts_at(operation.id)
-    changes = plan_validity.changes(operation, version) + (
+    changes = ports.planning.changes(operation, version) + (
         [] if connector.sent_by_agent else ordering.changes(operation)
     )
     given = _decisions(operation.id, operation.task_id, version.account)
@@ -57,7 +56,7 @@ def read(operation: Operation, now: datetime) -> Situation:
         disputed_at=_disputed_at(evidence, decisions),
         is_safe_to_repeat=operation.state == State.UNKNOWN and not moved and _is_safe(operation, connector, attempts),
         moved=moved,
-        model_went_unseen=bool(operation.task.unseen_since) and plan_validity.is_planned_by_model(operation),
+        model_went_unseen=bool(operation.task.unseen_since) and ports.planning.is_planned_by_model(operation),
         fresh_start=max([version.created_at, *(each.at for each in decisions)]),
         look_requested_at=operation.look_requested_at,
     )

@@ -9,11 +9,11 @@ from ledger import journal
 from ledger.errors import Invalid
 from ledger.models import Operation, State
 from ledger.queries import compiled
-from recovery.agent import reading
 from recovery.engine.questions.models import Reason
 from recovery.engine.twins import finding, table
 from recovery.engine.twins.models import ActionCall
 from recovery.engine.twins.table import Standing, Twin
+from recovery.runtime import presence
 
 
 def note_doubted_twin(operation: Operation) -> None:
@@ -24,7 +24,11 @@ def note_doubted_twin(operation: Operation) -> None:
     if operation.doubted_twin_id or operation.state != State.NOT_STARTED:
         return
     unknown = _unknown_with_content(operation.destination_id, operation.digest, operation.task_id)
-    if unknown and operation.task.is_an_outside_agents and (lost := set(unknown) - reading.running(unknown)):
+    if (
+        unknown
+        and operation.task.is_an_outside_agents
+        and (lost := set(unknown) - presence.running_operations(unknown))
+    ):
         journal.note_doubted_twin(operation, next(each for each in unknown if each in lost))
 
 

@@ -8,8 +8,9 @@ from pydantic import BaseModel
 
 from ledger.models import Attempt, Operation, Status, Task
 from recovery.agent.checkpoint import Checkpoint
-from recovery.agent.models import Correction, Interruption, Step
+from recovery.agent.models import Correction, Interruption
 from recovery.agent.workspace.models import ArtifactVersion, SourceVersion
+from recovery.engine.models import Step
 from recovery.reports.outcomes import audit
 from recovery.reports.outcomes.periods import Period
 

@@ -10,7 +10,8 @@ from django.db.models import Exists, OuterRef, Q
 
 from ledger.models import Attempt, Ending, Outcome, State, Status, Task
 from ledger.models.tasks import UNFINISHED
-from recovery.agent.models import Fault, Interruption, Step
+from recovery.agent.models import Fault, Interruption
+from recovery.engine.models import Step
 from recovery.reports.outcomes import audit
 from recovery.reports.outcomes.periods import Period
 
