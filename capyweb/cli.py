@@ -108,7 +108,7 @@ def _up(arguments: argparse.Namespace) -> None:
     # Practice records stay out of a real audit trail, from which nothing can be deleted.
     folder = DataFolder.from_environment(default="capyweb-demo" if arguments.demo else "capyweb")
     _log_from("warning" if arguments.demo else "info")  # the demo tells its own story, beside the link to open
-    up(folder, port=arguments.port, demo=arguments.demo)
+    up(folder, port=arguments.port, demo=arguments.demo, main=main)
 
 
 def _token(arguments: argparse.Namespace) -> None:

@@ -27,7 +27,7 @@ def configure(destination: Destination, *, config: Mapping[str, Any], account: s
     Destination.objects.select_for_update(no_key=True).get(id=destination.id)
     version = destination.versions.create(
         number=destination.versions.count() + 1,
-        sealed_config=vault.seal(exact_json.dumps(config)),
+        encrypted_config=vault.encrypt(exact_json.dumps(config)),
         account=vault.fingerprint(account),
     )
     events.record(
@@ -48,8 +48,8 @@ def current_version(destination: Destination) -> DestinationVersion:
     return version
 
 
-def unseal_config(sealed_config: str) -> dict[str, Any]:
-    config: dict[str, Any] = exact_json.loads(vault.unseal(sealed_config))
+def decrypt_config(encrypted_config: str) -> dict[str, Any]:
+    config: dict[str, Any] = exact_json.loads(vault.decrypt(encrypted_config))
     return config
 
 

@@ -123,9 +123,9 @@ def is_untouched(operation: Operation) -> bool:
 
 def correct(operation: Operation, proposal: Proposal) -> None:
     """Only for an operation that no attempt can have carried to the destination."""
-    before = operation.substance
+    before = operation.approval_digest
     update(operation, **proposal.columns())
-    if operation.substance != before:
+    if operation.approval_digest != before:
         update(operation, revision=operation.revision + 1)
     events.record("operation.corrected", operation, by=None, **proposal.for_event())
 

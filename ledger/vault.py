@@ -8,13 +8,13 @@ from django.conf import settings
 from django.core.exceptions import ImproperlyConfigured
 
 
-def seal(text: str) -> str:
+def encrypt(text: str) -> str:
     return _cipher().encrypt(text.encode()).decode()
 
 
-def unseal(sealed: str) -> str:
+def decrypt(encrypted: str) -> str:
     try:
-        return _cipher().decrypt(sealed).decode()
+        return _cipher().decrypt(encrypted).decode()
     except InvalidToken:
         raise ImproperlyConfigured("CAPYWEB_ENCRYPTION_KEY is not the key that this database was used with.") from None
 

@@ -54,7 +54,7 @@ def _require_the_key_fits(cursor: psycopg.Cursor[Any]) -> None:
     """With another key, the backup would look whole until the day that it was needed."""
     query = "SELECT sealed FROM ledger_signingkey UNION ALL SELECT sealed_config FROM ledger_destinationversion LIMIT 1"
     try:
-        for (sealed,) in cursor.execute(query):
-            vault.unseal(sealed)
+        for (encrypted,) in cursor.execute(query):
+            vault.decrypt(encrypted)
     except ImproperlyConfigured as error:
         raise SetupError(f"{error} No backup was made.") from None

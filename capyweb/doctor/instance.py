@@ -15,31 +15,31 @@ from recovery.runtime import presence
 from recovery.web import health, words
 
 # A machine with another key seals what is saved through it under that key, so the newest of each kind is tried too.
-_SEALED = {
-    "the signing key": SigningKey.objects.values_list("sealed", flat=True),
-    "a destination's settings": DestinationVersion.objects.order_by("-id").values_list("sealed_config", flat=True),
-    "a model's key": EndpointVersion.objects.order_by("-id").values_list("sealed_access", flat=True),
-    "a channel's settings": Channel.objects.exclude(sealed="").reverse().values_list("sealed", flat=True),
-    "a second factor": SecondFactor.objects.order_by("-id").values_list("sealed_key", flat=True),
+_ENCRYPTED = {
+    "the signing key": SigningKey.objects.values_list("encrypted", flat=True),
+    "a destination's settings": DestinationVersion.objects.order_by("-id").values_list("encrypted_config", flat=True),
+    "a model's key": EndpointVersion.objects.order_by("-id").values_list("encrypted_access", flat=True),
+    "a channel's settings": Channel.objects.exclude(encrypted="").reverse().values_list("encrypted", flat=True),
+    "a second factor": SecondFactor.objects.order_by("-id").values_list("encrypted_key", flat=True),
 }
 _FOR_THE_WEB = 20  # connections: each request in flight has one
 _SEALED_WITHIN = timedelta(minutes=5)
 
 
 def encryption_key() -> Diagnosis:
-    stored = {what: sealed for what, rows in _SEALED.items() if (sealed := rows.first())}
-    if shut := [what for what, sealed in stored.items() if not _opens(sealed)]:
+    stored = {what: encrypted for what, rows in _ENCRYPTED.items() if (encrypted := rows.first())}
+    if shut := [what for what, encrypted in stored.items() if not _opens(encrypted)]:
         return fault(
-            f"It does not open {words.listed(shut, most=len(_SEALED))}.",
+            f"It does not open {words.listed(shut, most=len(_ENCRYPTED))}.",
             "Give every machine the key that this database was first used with, in CAPYWEB_ENCRYPTION_KEY or "
             "secrets/encryption-key. Then enter again whatever was saved under another.",
         )
     return ok("It opens the stored secrets." if stored else "Nothing is stored under it yet.")
 
 
-def _opens(sealed: str) -> bool:
+def _opens(encrypted: str) -> bool:
     try:
-        vault.unseal(sealed)
+        vault.decrypt(encrypted)
     except ImproperlyConfigured:
         return False
     return True

@@ -17,7 +17,7 @@ from capyweb.data_folder import DataFolder
 from capyweb.errors import SetupError
 from capyweb.up import binaries, children, finishing, servers
 from capyweb.up.children import Child, python
-from capyweb.up.parts import Part
+from capyweb.up.parts import Main, Part
 from capyweb.up.server import Server
 from capyweb.up.stopping import stop_on_signals
 from capyweb.up.supervisor import TICK, Supervisor
@@ -29,7 +29,8 @@ _HOST = "127.0.0.1"
 _SECONDS_TO_STOP = 8  # for what is left once the workers have finished
 
 
-def up(folder: DataFolder, *, port: int, demo: bool) -> None:
+def up(folder: DataFolder, *, port: int, demo: bool, main: Main) -> None:
+    """Each part is a fork of this process that calls `main` with its own command line."""
     stop = stop_on_signals()
     address = f"http://{_HOST}:{port}"
     os.environ["CAPYWEB_PUBLIC_URL"] = os.environ.get("CAPYWEB_PUBLIC_URL") or address
@@ -42,9 +43,9 @@ def up(folder: DataFolder, *, port: int, demo: bool) -> None:
         with memory.loading():
             django.setup()
         log_lines.capture_the_rest()
-        _migrate_and_load(folder)
+        _migrate_and_load(folder, main)
 
-        web, *workers = parts = _parts(folder, port)
+        web, *workers = parts = _parts(folder, port, main)
         practice = Child("Demo", python("capyweb.demo", address), folder.run)
         supervisor, finished = Supervisor(), threading.Event()
         # These two outlast the workers: agents report their answers to one, and the demo's sends go to the other.
@@ -95,9 +96,9 @@ def _start_servers(folder: DataFolder, stack: ExitStack) -> list[Server]:
     return stack.enter_context(servers.started(folder, postgres=own_database, redis=own_redis))
 
 
-def _migrate_and_load(folder: DataFolder) -> None:
+def _migrate_and_load(folder: DataFolder, main: Main) -> None:
     """Migrating has a process of its own, or what it leaves in memory would stay in every part."""
-    migration = Part("Migration", ["migrate"], folder.run)
+    migration = Part("Migration", ["migrate"], folder.run, main)
     try:
         migration.start()
         os.chdir("/")  # Celery puts the current directory on the import path
@@ -111,9 +112,9 @@ def _migrate_and_load(folder: DataFolder) -> None:
         raise SetupError("The database could not be brought up to date, for the reason above.")
 
 
-def _parts(folder: DataFolder, port: int) -> list[Child]:
+def _parts(folder: DataFolder, port: int, main: Main) -> list[Child]:
     def part(name: str, *role: str) -> Child:
-        return Part(name, role, folder.run)
+        return Part(name, role, folder.run, main)
 
     return [
         part("Web", "web", "--host", _HOST, "--port", str(port)),

@@ -6,7 +6,7 @@ import subprocess
 import sys
 import threading
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import NoReturn
 
@@ -15,13 +15,16 @@ from django import db
 from capyweb.up import children
 from capyweb.up.children import Child
 
+Main = Callable[[list[str]], None]  # the command line's entry point
+
 _STOP_SIGNALS = (signal.SIGTERM, signal.SIGINT, signal.SIGHUP)
 
 
 class Part(Child):
     """`capyweb run ROLE`. It logs to standard error. Standard output has only Celery's remarks on being stopped."""
 
-    def __init__(self, name: str, role: Sequence[str], run_folder: Path) -> None:
+    def __init__(self, name: str, role: Sequence[str], run_folder: Path, main: Main) -> None:
+        self._main = main
         self._words = ["run", *role]
         super().__init__(name, children.python("capyweb", *self._words), run_folder, stdout=subprocess.DEVNULL)
 
@@ -47,7 +50,7 @@ class Part(Child):
         try:
             _leave_up(keeping=keeping)
             children.name_this_process(self.name)
-            cli.main(self._words)
+            self._main(self._words)
             status = 0
         except SystemExit as ending:
             if isinstance(ending.code, str):

@@ -44,7 +44,7 @@ def turn_on(account: Account, *, key: str, code: str) -> list[str]:
     codes = [_new_recovery_code() for _ in range(_RECOVERY_CODES)]
     SecondFactor.objects.create(
         account=account,
-        sealed_key=vault.seal(key),
+        encrypted_key=vault.encrypt(key),
         last_step=step,
         recovery_fingerprints=[vault.fingerprint(_tidied(each)) for each in codes],
     )
@@ -84,7 +84,7 @@ def verify(account: Account, code: str) -> None:
 
 
 def _use(factor: SecondFactor, code: str, now: datetime) -> bool:
-    if step := _step_of(code, vault.unseal(factor.sealed_key), after=factor.last_step, now=now):
+    if step := _step_of(code, vault.decrypt(factor.encrypted_key), after=factor.last_step, now=now):
         factor.last_step = step
         return True
     if (fingerprint := vault.fingerprint(code)) in factor.recovery_fingerprints:

@@ -54,7 +54,7 @@ def authorize(grant: Grant, need: Need, *, by: Account, now: datetime) -> None:
             base.terms,
             by,
             operation=need.operation,
-            substance=need.operation.substance,
+            approval_digest=need.operation.approval_digest,
             waives=gaps,
             effects=need.effects,
             until=now + AUTHORIZED_FOR,

@@ -62,7 +62,9 @@ def terms_of(version: GrantVersion) -> Terms:
 def assess(grant: Grant, need: Need, now: datetime) -> Coverage:
     base = base_version(grant)
     covered, operation = by_its_terms(grant, base, need, now), need.operation
-    if authorized := _authorization.first(grant.id, base.number, operation.id, operation.substance, need.effects, now):
+    if authorized := _authorization.first(
+        grant.id, base.number, operation.id, operation.approval_digest, need.effects, now
+    ):
         left = tuple(gap for gap in covered.gaps if gap not in authorized.waives)
         return Coverage(version=authorized, gaps=left, ask_first=False)
     return covered
@@ -130,12 +132,12 @@ def _base_version(grant_id: UUID) -> QuerySet[GrantVersion]:
 
 @compiled
 def _authorization(
-    grant_id: UUID, base_number: int, operation_id: UUID, substance: str, effects: int, now: datetime
+    grant_id: UUID, base_number: int, operation_id: UUID, approval_digest: str, effects: int, now: datetime
 ) -> QuerySet[GrantVersion]:
     return GrantVersion.objects.filter(
         grant=grant_id,
         operation=operation_id,
-        substance=substance,
+        approval_digest=approval_digest,
         number__gt=base_number,  # a revocation ends those before it
         effects__gte=effects,
         until__gt=now,

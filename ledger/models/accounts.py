@@ -53,7 +53,7 @@ class SecondFactor(models.Model):
     """An authenticator app's key. The row exists only once a code has confirmed it."""
 
     account = models.OneToOneField(Account, models.PROTECT, related_name="second_factor")
-    sealed_key = models.TextField()
+    encrypted_key = models.TextField(db_column="sealed_key")
     last_step = models.BigIntegerField()  # of the latest code accepted, so that none is accepted twice
     recovery_fingerprints = ArrayField(models.TextField())
     failures = models.PositiveIntegerField(default=0)

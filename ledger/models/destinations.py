@@ -13,7 +13,7 @@ class DestinationVersion(models.Model):
     destination = models.ForeignKey(Destination, models.PROTECT, related_name="versions")
     number = models.PositiveIntegerField()
     # Encrypted whole: a URL can be as secret as a password.
-    sealed_config = models.TextField()
+    encrypted_config = models.TextField(db_column="sealed_config")
     # A keyed hash. Two versions with the same one reach the same records.
     account = models.TextField()
     created_at = models.DateTimeField(db_default=Now())

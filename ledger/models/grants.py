@@ -35,7 +35,7 @@ class GrantVersion(models.Model):
     created_at = models.DateTimeField(db_default=Now())
 
     operation = models.ForeignKey("ledger.Operation", models.PROTECT, null=True, related_name="+")
-    substance = models.TextField(blank=True)
+    approval_digest = models.TextField(blank=True, db_column="substance")
     waives = ArrayField(models.TextField(), default=list)
     effects = models.PositiveSmallIntegerField(default=0)
     until = models.DateTimeField(null=True)

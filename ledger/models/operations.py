@@ -139,7 +139,7 @@ class Operation(models.Model):
         return Money.of(self.amount, self.currency) if self.amount else None
 
     @property
-    def substance(self) -> str:
+    def approval_digest(self) -> str:
         """A digest of all that a person's permission is for."""
         return exact_json.digest(
             [self.revision, self.digest, self.resources, self.amount, self.currency, self.incoming]

@@ -41,7 +41,7 @@ class SigningKey(models.Model):
     """The instance's Ed25519 key. There is at most one, and it never changes."""
 
     id = models.SmallIntegerField(primary_key=True, default=1)
-    sealed = models.TextField()
+    encrypted = models.TextField(db_column="sealed")
 
     class Meta:
         constraints = [models.CheckConstraint(name="one_signing_key", condition=models.Q(id=1))]

@@ -52,9 +52,9 @@ def catch_up() -> None:
 
 def signing_key() -> Ed25519PrivateKey:
     """It lives in the database, encrypted, so every machine has the same one. Its first use makes it."""
-    fresh = vault.seal(Ed25519PrivateKey.generate().private_bytes_raw().hex())
-    stored, _ = SigningKey.objects.get_or_create(id=1, defaults={"sealed": fresh})
-    return Ed25519PrivateKey.from_private_bytes(bytes.fromhex(vault.unseal(stored.sealed)))
+    fresh = vault.encrypt(Ed25519PrivateKey.generate().private_bytes_raw().hex())
+    stored, _ = SigningKey.objects.get_or_create(id=1, defaults={"encrypted": fresh})
+    return Ed25519PrivateKey.from_private_bytes(bytes.fromhex(vault.decrypt(stored.encrypted)))
 
 
 @transaction.atomic

@@ -68,7 +68,7 @@ def _why_unmatched(destination: Destination, pattern: str) -> str:
         case "stripe" if not any(each.startswith(start[: len(each)]) for each in ("cus_", "guest")):
             return "a Stripe action's resource is its customer, cus_…"
         case "http":
-            config = stored.unseal_config(stored.current_version(destination).sealed_config)
+            config = stored.decrypt_config(stored.current_version(destination).encrypted_config)
             return "" if config.get("resource_field") else f"{destination.name} has no resource_field"
         case _:
             return ""

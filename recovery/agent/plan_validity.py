@@ -23,7 +23,7 @@ from recovery.agent.workspace.models import ArtifactVersion
 _LASTING_SETBACK = SETBACK & ~Q(outcome=Outcome.REFUSED)
 
 
-class Picture(BaseModel, frozen=True):
+class ContextSnapshot(BaseModel, frozen=True):
     """The task as a model is shown it for one turn. It is stored, so a new field needs a default."""
 
     at: datetime
@@ -38,9 +38,9 @@ class Picture(BaseModel, frozen=True):
     setbacks: list[UUID]
 
 
-def picture(task: Task, now: datetime) -> Picture:
+def picture(task: Task, now: datetime) -> ContextSnapshot:
     inputs = staleness.present(task.id)
-    return Picture(
+    return ContextSnapshot(
         at=now,
         last_event=_last_event.first(task.id) or 0,
         sources={name: each.fingerprint for name, each in inputs.sources.items()},
@@ -91,7 +91,7 @@ def changes(operation: Operation, version: DestinationVersion) -> list[str]:
 
 
 def _changes(operation: Operation, premise: Premise, version: DestinationVersion) -> Iterator[str]:
-    known, inputs = Picture.model_validate(premise.picture), staleness.present(premise.task_id)
+    known, inputs = ContextSnapshot.model_validate(premise.picture), staleness.present(premise.task_id)
     yield from inputs.changes(known.built_on)
     for name, _ in known.built_on:
         if name in inputs.sources and inputs.sources[name].source.unreadable:
@@ -112,7 +112,7 @@ def _rewritten(operation_id: UUID) -> QuerySet[ArtifactVersion, str]:
     return carried.exclude(artifact__latest=F("id")).values_list("artifact__name", flat=True)
 
 
-def _changed_history(operation: Operation, premise: Premise, known: Picture) -> Iterator[str]:
+def _changed_history(operation: Operation, premise: Premise, known: ContextSnapshot) -> Iterator[str]:
     """Calls of one turn do not depend on each other. One undercuts another only by overtaking it."""
     for other in _others(operation.task_id, operation.id, premise.turn, operation.created_at, known.undecided):
         is_earlier, is_similar = other.created_at < known.at, are_similar(operation, other)

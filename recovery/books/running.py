@@ -20,7 +20,7 @@ from recovery.connectors.base import Connector
 from recovery.connectors.results import Unlisted
 from recovery.engine import destinations, ports
 from recovery.engine.operations.exchange import clean_summary
-from recovery.engine.operations.locking import changing
+from recovery.engine.operations.locking import locked_operation
 
 log = logging.getLogger(__name__)
 
@@ -139,7 +139,7 @@ def _request_lookups(wanted: list[Entry]) -> None:
     """Those in doubt first, since a lookup may settle them, and then the newest."""
     wanted.sort(key=lambda entry: (entry.belief == Belief.DOUBTED, entry.last), reverse=True)
     for entry in wanted[:_MOST_LOOKUPS]:
-        with changing(UUID(entry.id)) as (operation, now):
+        with locked_operation(UUID(entry.id)) as (operation, now):
             if operation.attempts.exists():
                 journal.request_lookup(operation, now)
 

@@ -57,7 +57,7 @@ def set_up(practice: Practice) -> None:
         existing = Destination.objects.filter(name=name).first()
         if existing is None:
             destinations.create(name=name, kind=kind, config=config, by=owner)
-        elif stored.unseal_config(stored.current_version(existing).sealed_config) != config:
+        elif stored.decrypt_config(stored.current_version(existing).encrypted_config) != config:
             destinations.configure(existing, config=config, by=owner)
 
 

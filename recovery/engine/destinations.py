@@ -41,7 +41,7 @@ def configure(destination: Destination, *, config: Mapping[str, Any], by: Accoun
 
 def current(destination: Destination) -> tuple[DestinationVersion, Connector]:
     version = destinations.current_version(destination)
-    return version, _connector(destination.kind, version.sealed_config)
+    return version, _connector(destination.kind, version.encrypted_config)
 
 
 def probe(destination: Destination) -> Probe:
@@ -60,12 +60,12 @@ def is_sent_by_agent(destination: Destination) -> bool:
 
 
 @lru_cache(maxsize=256)
-def _connector(kind: str, sealed_config: str) -> Connector:
-    return KINDS[kind](destinations.unseal_config(sealed_config))
+def _connector(kind: str, encrypted_config: str) -> Connector:
+    return KINDS[kind](destinations.decrypt_config(encrypted_config))
 
 
 def _schedule(version: DestinationVersion) -> None:
-    can_list = _connector(version.destination.kind, version.sealed_config).traits.can_list
+    can_list = _connector(version.destination.kind, version.encrypted_config).traits.can_list
     ports.comparisons.follow(version.destination, can_list=can_list)
 
 

@@ -11,7 +11,7 @@ from ledger.models import Account, Attempt, Operation, Status, Task
 from ledger.models.operations import AGENT
 from ledger.models.tasks import UNFINISHED
 from recovery.agent import takeover
-from recovery.engine.operations.locking import changing
+from recovery.engine.operations.locking import locked_operation
 from recovery.engine.reconcile import post_restore
 from recovery.notify.models import Delivery, Progress, Topic
 from recovery.runtime.models import Worker
@@ -51,7 +51,7 @@ def _end_what_was_running() -> None:
     for task_id in takeover.orphans(clock.now()):
         takeover.take_over(task_id, cause=_TASK_UNSEEN, in_mid_send=_SEND_UNSEEN)
     for operation_id in Attempt.objects.filter(ending="", worker=AGENT).values_list("operation_id", flat=True):
-        with changing(operation_id) as (operation, now):
+        with locked_operation(operation_id) as (operation, now):
             journal.give_up(operation, operation.attempts.get(ending=""), now, summary=_AGENT_UNSEEN)
             journal.review_at(operation, now)
 
@@ -60,4 +60,4 @@ def _void_password_links() -> None:
     """Each works once, and may have been used since."""
     Account.objects.update(link_number=F("link_number") + _PAST_ANY_LINK)
     unsent = Delivery.objects.filter(topic=Topic.MAIL, progress=Progress.WAITING)
-    unsent.update(progress=Progress.DROPPED, sealed="", claimed_until=None)
+    unsent.update(progress=Progress.DROPPED, encrypted="", claimed_until=None)

@@ -81,7 +81,7 @@ def switch(*, channel_id: UUID, on: bool, by: Account) -> None:
 def remove(*, channel_id: UUID, by: Account) -> None:
     with _changing(by):
         channel = find(channel_id)
-        channel.removed, channel.sealed = True, ""
+        channel.removed, channel.encrypted = True, ""
         shut(channel, by=by)
         channel.deliveries.update(error="")  # nobody can mend it now, so it no longer counts as failing
 
@@ -116,7 +116,7 @@ def shut(channel: Channel, *, because: str = "", by: Account | None = None) -> N
     channel.enabled, channel.off_because = False, because
     channel.save()
     channel.notices.filter(delivery=None).delete()
-    channel.deliveries.filter(progress=Progress.WAITING).update(progress=Progress.DROPPED, sealed="", error="")
+    channel.deliveries.filter(progress=Progress.WAITING).update(progress=Progress.DROPPED, encrypted="", error="")
     _record("channel.removed" if channel.removed else "channel.switched_off", channel, by)
 
 
@@ -137,7 +137,7 @@ def _store(channel: Channel, habits: Habits, settings: Settings | None) -> None:
     for name, value in habits:
         setattr(channel, name, value)
     if settings:
-        channel.sealed = vault.seal(settings.model_dump_json())
+        channel.encrypted = vault.encrypt(settings.model_dump_json())
     channel.save()
     if channel.enabled:  # what was put off under the old habits may be due under the new
         now = clock.now()

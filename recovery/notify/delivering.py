@@ -88,13 +88,13 @@ def claim(channel_id: UUID) -> Claimed | None:
 def send(claimed: Claimed) -> Failure | None:
     delivery, channel = claimed.delivery, claimed.channel
     try:
-        way = SETTINGS[channel.medium].model_validate_json(vault.unseal(channel.sealed))
+        way = SETTINGS[channel.medium].model_validate_json(vault.decrypt(channel.encrypted))
         if delivery.topic == Topic.TEST:
             return way.send(wording.of_test(delivery))
         if delivery.topic == Topic.HEAD:
             return way.send(wording.of_head(delivery, Head.objects.latest()))
         if delivery.topic == Topic.MAIL:
-            mail = Mail.model_validate_json(vault.unseal(delivery.sealed))
+            mail = Mail.model_validate_json(vault.decrypt(delivery.encrypted))
             message = Message(
                 id=delivery.id, topic=Topic.MAIL, at=delivery.created_at, title=mail.subject, body=mail.body
             )
@@ -112,11 +112,11 @@ def record(claimed: Claimed, failure: Failure | None) -> None:
     delivery = Delivery.objects.select_related("channel").get(id=claimed.delivery.id)
     channel = delivery.channel
     if not failure:  # true even if the claim has run out
-        delivery.progress, delivery.error, delivery.sealed, delivery.claimed_until = Progress.SENT, "", "", None
+        delivery.progress, delivery.error, delivery.encrypted, delivery.claimed_until = Progress.SENT, "", "", None
         delivery.save()
         _keep_watching(delivery, now)
     elif delivery.claimed_until == claimed.delivery.claimed_until:
-        gone = failure.gone and channel.sealed == claimed.channel.sealed  # not if it has a new URL by now
+        gone = failure.gone and channel.encrypted == claimed.channel.encrypted  # not if it has a new URL by now
         _fail(delivery, failure.reason, now, for_good=gone)
         delivery.save()
         # Otherwise a channel that hangs would hold a worker for each of its messages in turn.
@@ -142,7 +142,7 @@ def _fail(delivery: Delivery, reason: str, now: datetime, *, for_good: bool = Fa
         return
     delivery.error, delivery.urgent = reason, delivery.topic == Topic.MAIL  # "retry now" is for one try
     if for_good or delivery.topic == Topic.TEST or delivery.tries >= MOST_TRIES:
-        delivery.progress, delivery.sealed = Progress.GIVEN_UP, ""
+        delivery.progress, delivery.encrypted = Progress.GIVEN_UP, ""
         _keep_watching(delivery, now)
     else:
         delivery.due_at = now + min(_FIRST_WAIT * 2 ** (delivery.tries - 1), _LONGEST_WAIT)

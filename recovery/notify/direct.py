@@ -28,7 +28,7 @@ def mail(*, to: str, subject: str, body: str) -> None:
         channel=channel,
         topic=Topic.MAIL,
         title="An email about an account",
-        sealed=vault.seal(letter.model_dump_json()),
+        encrypted=vault.encrypt(letter.model_dump_json()),
         urgent=True,
         created_at=now,
         due_at=now,

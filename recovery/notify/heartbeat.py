@@ -24,9 +24,9 @@ class _Address(inputs.Input):
 @transaction.atomic
 def start(*, url: str, by: Account) -> None:
     require_owner(by)
-    sealed = vault.seal(inputs.parse(_Address, {"url": url}).url)
+    encrypted = vault.encrypt(inputs.parse(_Address, {"url": url}).url)
     Monitor.objects.update_or_create(
-        id=1, defaults={"sealed": sealed, "due_at": clock.now(), "pinged_at": None, "error": ""}
+        id=1, defaults={"encrypted": encrypted, "due_at": clock.now(), "pinged_at": None, "error": ""}
     )
     events.record("heartbeat.set", by=by)
 
@@ -47,10 +47,10 @@ def ping() -> None:
     monitor = due(now).first()
     if not monitor or not due(now).update(due_at=now + _INTERVAL):
         return
-    unchanged = Monitor.objects.filter(sealed=monitor.sealed)
+    unchanged = Monitor.objects.filter(encrypted=monitor.encrypted)
     if not all(health.check().values()):
         unchanged.update(error="It was held back, because a part of Capyweb was down.")
-    elif failure := call("GET", vault.unseal(monitor.sealed), {}, seconds=_DEADLINE_SECONDS):
+    elif failure := call("GET", vault.decrypt(monitor.encrypted), {}, seconds=_DEADLINE_SECONDS):
         unchanged.update(error=failure.reason)
     else:
         unchanged.update(error="", pinged_at=now)

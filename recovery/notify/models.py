@@ -43,7 +43,7 @@ class Channel(models.Model):
     id = models.UUIDField(primary_key=True, default=uuid.uuid4)
     name = models.TextField()
     medium = models.TextField(choices=Medium)
-    sealed = models.TextField()  # its settings; blank once it is removed
+    encrypted = models.TextField(db_column="sealed")  # its settings; blank once it is removed
     created_at = models.DateTimeField()
 
     enabled = models.BooleanField(default=True)
@@ -70,7 +70,7 @@ class Delivery(models.Model):
     channel = models.ForeignKey(Channel, models.PROTECT, related_name="deliveries")
     topic = models.TextField(choices=Topic)
     title = models.TextField()
-    sealed = models.TextField(blank=True)  # a direct mail, until it has ended
+    encrypted = models.TextField(blank=True, db_column="sealed")  # a direct mail, until it has ended
     urgent = models.BooleanField(default=False)  # a person is waiting for it, so quiet hours do not hold it
     created_at = models.DateTimeField()
 
@@ -120,7 +120,7 @@ class Monitor(models.Model):
     """The outside service that expects a heartbeat. There is at most one."""
 
     id = models.SmallIntegerField(primary_key=True, default=1)
-    sealed = models.TextField()  # its URL
+    encrypted = models.TextField(db_column="sealed")  # its URL
     due_at = models.DateTimeField()
     pinged_at = models.DateTimeField(null=True)
     error = models.TextField(blank=True)

@@ -15,7 +15,7 @@ from recovery.agent import checks, history, plan_validity
 from recovery.agent.dialogue import results
 from recovery.agent.dialogue.models import Turn
 from recovery.agent.models import Premise
-from recovery.agent.plan_validity import Picture
+from recovery.agent.plan_validity import ContextSnapshot
 from recovery.agent.workspace import artifacts
 from recovery.agent.workspace.models import ArtifactVersion
 from recovery.connectors.base import Arguments
@@ -123,7 +123,7 @@ def _next_key(task: Task, wanted: finding.Wanted) -> str:
     return next(key for key in keys if not ours.filter(key=key).exists())
 
 
-def _require_room(task: Task, operation: Operation, known: Picture) -> None:
+def _require_room(task: Task, operation: Operation, known: ContextSnapshot) -> None:
     if task.operations.filter(open=True).count() > MAX_OPEN:
         raise Conflict(f"{MAX_OPEN} actions are waiting already. Call again when you have news of them.")
     # The model wrote this after being told of those, so it is most likely one of them reworded. Left to wait as an

@@ -91,7 +91,7 @@ def configure(endpoint: Endpoint, *, config: Config, by: Account) -> EndpointVer
     version = endpoint.versions.create(
         number=endpoint.versions.count() + 1,
         settings=config.model_dump(include=set(Settings.model_fields)),
-        sealed_access=vault.seal(config.model_dump_json(include=set(Access.model_fields))),
+        encrypted_access=vault.encrypt(config.model_dump_json(include=set(Access.model_fields))),
     )
     events.record("model.configured", by=by, name=endpoint.name, model=config.model, version=version.number)
     under_way = endpoint.plans.filter(task__status__in=UNFINISHED)
@@ -120,4 +120,4 @@ def settings_of(version: EndpointVersion) -> Settings:
 
 
 def access_to(version: EndpointVersion) -> Access:
-    return Access.model_validate_json(vault.unseal(version.sealed_access))
+    return Access.model_validate_json(vault.decrypt(version.encrypted_access))

@@ -4,7 +4,7 @@ from django.db import models
 from django.db.models.functions import Now
 
 from ledger.models import Task
-from recovery.agent.plan_validity import Picture
+from recovery.agent.plan_validity import ContextSnapshot
 from recovery.engine.models import Step
 
 
@@ -20,7 +20,7 @@ class EndpointVersion(models.Model):
     endpoint = models.ForeignKey(Endpoint, models.PROTECT, related_name="versions")
     number = models.PositiveIntegerField()
     settings = models.JSONField()
-    sealed_access = models.TextField()  # the address and the key
+    encrypted_access = models.TextField(db_column="sealed_access")  # the address and the key
     created_at = models.DateTimeField(db_default=Now())
 
     class Meta:
@@ -117,8 +117,8 @@ class Turn(models.Model):
         constraints = [models.UniqueConstraint(name="turn_number_once", fields=["task", "number"])]
 
     @cached_property
-    def known(self) -> Picture:
-        return Picture.model_validate(self.picture)
+    def known(self) -> ContextSnapshot:
+        return ContextSnapshot.model_validate(self.picture)
 
     @property
     def ends_work(self) -> bool:

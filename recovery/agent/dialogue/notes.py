@@ -15,7 +15,7 @@ from recovery.agent.checks import Verdict
 from recovery.agent.dialogue import brief, results
 from recovery.agent.dialogue.endings import Slip
 from recovery.agent.dialogue.models import Plan, Turn
-from recovery.agent.plan_validity import Picture
+from recovery.agent.plan_validity import ContextSnapshot
 from recovery.agent.skills.models import TaskProblem
 from recovery.agent.workspace import staleness
 
@@ -28,7 +28,7 @@ class Note:
     failed_checks: bool = False
 
 
-def news(task: Task, plan: Plan, last: Turn | None, now: Picture) -> Note:
+def news(task: Task, plan: Plan, last: Turn | None, now: ContextSnapshot) -> Note:
     """What has happened since the model was shown its last prompt."""
     waiting = task.corrections.filter(turn=None) if now.corrections else []
     lines = [f"Correction {each.number} from the owner: {each.text}" for each in waiting]
@@ -70,7 +70,7 @@ def _runs(task: Task, last: Turn | None) -> Iterator[str]:
             yield f"The skill {row.problem_id} has run on {row.input}. Its result is in these artifacts: {written}."
 
 
-def _changes(before: Picture, now: Picture) -> Iterator[str]:
+def _changes(before: ContextSnapshot, now: ContextSnapshot) -> Iterator[str]:
     redo = "Work built on the old version is stale. Redo it, and do not repeat what has been sent."
     if now.recipients != before.recipients:
         yield f"The recipients have changed. {redo}"

@@ -11,7 +11,7 @@ from recovery.agent.dialogue.models import EndpointVersion, Plan
 from recovery.agent.dialogue.notes import Note
 from recovery.agent.dialogue.window import Message
 from recovery.agent.escalation import handover
-from recovery.agent.plan_validity import Picture
+from recovery.agent.plan_validity import ContextSnapshot
 
 _PAST_SHOWN = 10  # settled actions, and artifacts
 _ACKNOWLEDGEMENT = {"role": "assistant", "content": "I have those results."}
@@ -23,7 +23,7 @@ class Prompt:
     request: dict[str, Any]
     tokens: int
     window_start: int
-    picture: Picture
+    picture: ContextSnapshot
     note: Note
 
 
@@ -31,7 +31,7 @@ class TooLong(Exception):
     """What must not be left out does not fit the model's context window."""
 
 
-def build(task: Task, plan: Plan, picture: Picture, note: Note) -> Prompt:
+def build(task: Task, plan: Plan, picture: ContextSnapshot, note: Note) -> Prompt:
     version = endpoints.current(plan.at_work_id)
     settings, room = endpoints.settings_of(version), window.room(plan, version)
     point = checkpoint.build(task, picture.at, latest=_PAST_SHOWN, judge=False)

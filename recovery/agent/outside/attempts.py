@@ -23,7 +23,7 @@ from recovery.agent.models import Fault
 from recovery.connectors.results import MAX_BODY_BYTES
 from recovery.engine import destinations
 from recovery.engine.operations import sending
-from recovery.engine.operations.locking import changing
+from recovery.engine.operations.locking import locked_operation
 from recovery.engine.questions import asking
 from recovery.engine.reconcile import learning, review, situation
 
@@ -148,7 +148,7 @@ def lapsed(now: datetime) -> QuerySet[Attempt, UUID]:
 
 def take_over(operation_id: UUID) -> None:
     """Gives a silent agent's attempt up for lost. Doing it twice adds nothing."""
-    with changing(operation_id) as (operation, now):
+    with locked_operation(operation_id) as (operation, now):
         logs.concern(task=operation.task_id, operation=operation_id)
         if lapsed(now).filter(operation=operation).exists():
             interruptions.note(operation.task, Fault.WORKER, "The agent that ran it went silent.", now)
@@ -159,7 +159,7 @@ def take_over(operation_id: UUID) -> None:
 @contextmanager
 def _changing(operation_id: UUID, by: Account) -> Iterator[tuple[Operation, datetime]]:
     reading.operations_for(by).only("id").get(id=operation_id)
-    with changing(operation_id) as (operation, now):
+    with locked_operation(operation_id) as (operation, now):
         logs.concern(task=operation.task_id, operation=operation_id)
         if not destinations.is_sent_by_agent(operation.destination):
             raise Conflict(f"Capyweb itself sends to {operation.destination.name}. Wait for the result.")

@@ -19,7 +19,7 @@ from recovery.agent import reading
 from recovery.engine import grants
 from recovery.engine.models import Step
 from recovery.engine.operations import proposing
-from recovery.engine.operations.locking import changing
+from recovery.engine.operations.locking import locked_operation
 from recovery.engine.reconcile import post_restore, review
 from recovery.runtime.wakeups import wake
 
@@ -60,7 +60,7 @@ def propose(request: NewOperation, *, by: Account) -> tuple[UUID, bool]:
 
 def review_new(operation_id: UUID) -> None:
     """So that the first answer already has any question."""
-    with changing(operation_id) as (operation, now):
+    with locked_operation(operation_id) as (operation, now):
         review.review(operation, now)
 
 

@@ -112,7 +112,9 @@ def _begin_turn(claim: Claim) -> calling.BegunCall | None:
     return _begin_call(task, plan, picture, note)
 
 
-def _begin_call(task: Task, plan: Plan, picture: plan_validity.Picture, note: notes.Note) -> calling.BegunCall | None:
+def _begin_call(
+    task: Task, plan: Plan, picture: plan_validity.ContextSnapshot, note: notes.Note
+) -> calling.BegunCall | None:
     try:
         request = prompt.build(task, plan, picture, note)
     except prompt.TooLong as error:
@@ -171,7 +173,7 @@ def _remind_rescuer(task: Task, last: Turn) -> notes.Note | None:
     return None
 
 
-def _stop_at_limit(task: Task, plan: Plan, reason: str, picture: plan_validity.Picture) -> None:
+def _stop_at_limit(task: Task, plan: Plan, reason: str, picture: plan_validity.ContextSnapshot) -> None:
     """A model that had said it was done needs no further turn just to hear that its actions went through."""
     last = task.turns.last()
     was_done = last and last.ends_work and last.known.corrections == picture.corrections

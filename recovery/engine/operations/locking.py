@@ -19,7 +19,7 @@ from recovery.runtime.wakeups import wake
 
 
 @contextmanager
-def changing(operation_id: UUID, *, by_task: UUID | None = None) -> Iterator[tuple[Operation, datetime]]:
+def locked_operation(operation_id: UUID, *, by_task: UUID | None = None) -> Iterator[tuple[Operation, datetime]]:
     """A transaction that holds the operation's locks, and commits a wake-up for each task that a change concerns.
 
     `by_task` is the task whose own worker makes the change, and so needs no waking.

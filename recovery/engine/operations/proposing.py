@@ -122,7 +122,7 @@ def _reading(of: proposals.Proposal | Operation) -> tuple[object, ...]:
 
 
 def _correct(operation: Operation, proposal: proposals.Proposal, because: str, now: datetime) -> None:
-    before = operation.substance
+    before = operation.approval_digest
     journal.correct(operation, proposal)
-    if operation.substance != before:
+    if operation.approval_digest != before:
         asking.withdraw(operation, because, now, used_too=True)

@@ -17,7 +17,7 @@ from recovery.connectors.results import Answered, NotSent, SendResult, Unknown
 from recovery.engine import grants, ports
 from recovery.engine.operations import exchange
 from recovery.engine.operations.begun import Begun
-from recovery.engine.operations.locking import changing
+from recovery.engine.operations.locking import locked_operation
 from recovery.engine.operations.shortcut import Shortcut
 from recovery.engine.questions import asking
 from recovery.engine.reconcile import baselines, lookups, ordering, review
@@ -87,7 +87,7 @@ def begin(operation_id: UUID, claim: Claim, *, prepared: bool = False) -> Begun 
     stopping.check()
     # Read before the database's clock, so that our deadline is never later than the stored one.
     started = time.monotonic()
-    with changing(operation_id, by_task=claim.task_id) as (operation, now):
+    with locked_operation(operation_id, by_task=claim.task_id) as (operation, now):
         claim.check(operation.task)
         if claim.worker not in presence.held_locks():
             raise Superseded
@@ -183,7 +183,7 @@ def _objection(begun: Begun, claim: Claim, left_out: str) -> str:
 
 
 def _change(begun: Begun, claim: Claim, left_out: str) -> str:
-    with changing(begun.operation.id) as (operation, now):
+    with locked_operation(begun.operation.id) as (operation, now):
         attempt = begun.read_attempt()
         if not claim.holds(operation.task) or claim.worker not in presence.held_locks():
             return "the worker had lost the task"
@@ -253,7 +253,7 @@ def _first_line(error: Exception) -> str:
 
 def _record(begun: Begun, result: SendResult, claim: Claim) -> None:
     connector = begun.situation.connector
-    with changing(begun.operation.id, by_task=claim.task_id) as (operation, now):
+    with locked_operation(begun.operation.id, by_task=claim.task_id) as (operation, now):
         attempt = begun.read_attempt()
         if attempt.is_reported:
             return  # our commit went through, and only its acknowledgement was lost

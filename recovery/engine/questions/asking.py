@@ -40,7 +40,7 @@ def ask(
             seen.facts.effects_after_another_attempt if gaps else None,
             operation.state,
             operation.outcome,
-            operation.substance,
+            operation.approval_digest,
             seen.version.account,
             seen.changes,
             must_be_read,

@@ -9,7 +9,7 @@ from ledger.errors import Conflict, Invalid
 from ledger.grants import changes, coverage
 from ledger.models import Account, Evidence, Finding, Source
 from recovery.engine import grants, ports
-from recovery.engine.operations.locking import changing
+from recovery.engine.operations.locking import locked_operation
 from recovery.engine.questions import asking
 from recovery.engine.questions.models import Choice, Decision, Kind, Question, Reason
 from recovery.engine.reconcile import review, rule, situation
@@ -28,7 +28,7 @@ def decide(
     """
     require_owner(by)
     operation_id = Question.objects.values_list("operation_id", flat=True).get(id=question_id)
-    with changing(operation_id) as (operation, now):
+    with locked_operation(operation_id) as (operation, now):
         logs.concern(task=operation.task_id, operation=operation_id)
         if Question.objects.filter(id=question_id, closed_at=None).exists():
             # The grant, the destination or the key's window may have changed a moment ago. No worker need have noticed.
@@ -49,7 +49,7 @@ def decide(
 def confirm_answer(*, operation_id: UUID, note: str, by: Account) -> None:
     """An owner vouches for a saved answer that nothing will check. Nobody needed to ask, so they ask themselves."""
     require_owner(by)
-    with changing(operation_id) as (operation, now):
+    with locked_operation(operation_id) as (operation, now):
         if not operation.rests_on_its_answer:
             raise Conflict("This operation is no longer a saved answer that nobody has checked.")
         seen = situation.read(operation, now)

@@ -10,7 +10,7 @@ from ledger.accounts import require_owner
 from ledger.errors import Conflict, Invalid
 from ledger.models import Account, Status
 from recovery.engine import ports
-from recovery.engine.operations.locking import changing
+from recovery.engine.operations.locking import locked_operation
 from recovery.engine.questions import asking
 from recovery.engine.questions.models import Question, Reminder
 from recovery.engine.reconcile import review
@@ -19,7 +19,7 @@ from recovery.runtime import live
 
 def check_again(*, operation_id: UUID, by: Account) -> None:
     require_owner(by)
-    with changing(operation_id) as (operation, now):
+    with locked_operation(operation_id) as (operation, now):
         if operation.attempts.exists():
             journal.request_lookup(operation, now)
 
@@ -37,7 +37,7 @@ def remind_tomorrow(*, question_id: UUID, by: Account) -> None:
 def reopen(*, operation_id: UUID, by: Account) -> None:
     """Takes a denial back. The tasks that it stopped go on, and the question is asked again if it is still needed."""
     require_owner(by)
-    with changing(operation_id) as (operation, now):
+    with locked_operation(operation_id) as (operation, now):
         if not operation.denied:
             raise Conflict("This operation is not denied.")
         journal.set_denied(operation, denied=False, by=by)
@@ -51,7 +51,7 @@ def dispute(*, operation_id: UUID, note: str, by: Account) -> None:
     require_owner(by)
     if not note.strip():
         raise Invalid("must say what is wrong, for the record", field="note")
-    with changing(operation_id) as (operation, now):
+    with locked_operation(operation_id) as (operation, now):
         if not operation.can_be_disputed:
             raise Conflict("This operation is not recorded as done or as undone, so there is nothing to dispute.")
         asking.withdraw(operation, f"{by.name} disputed the result.", now)
@@ -63,5 +63,5 @@ def dispute(*, operation_id: UUID, note: str, by: Account) -> None:
 
 def acknowledge_alarm(*, operation_id: UUID, by: Account) -> None:
     require_owner(by)
-    with changing(operation_id) as (operation, _):
+    with locked_operation(operation_id) as (operation, _):
         journal.acknowledge_alarm(operation, by=by)

@@ -13,7 +13,7 @@ from ledger.models import Attempt, Ending, Evidence, Finding, Operation, Source,
 from recovery.connectors.base import Request
 from recovery.connectors.results import Conclusion, Lookalikes
 from recovery.engine.operations import exchange
-from recovery.engine.operations.locking import changing
+from recovery.engine.operations.locking import locked_operation
 from recovery.engine.reconcile import lookalikes
 from recovery.engine.reconcile.facts import Facts
 from recovery.engine.reconcile.lookalikes import Baseline, Claimant, Rival
@@ -42,7 +42,7 @@ def take(seen: Situation, *, by_task: UUID) -> None:
     if not seen.facts.possible and (baseline := _look(seen, request)) is not None:
         evidence.finding, evidence.body = Finding.ABSENT, json.dumps(baseline).encode()
         evidence.summary = f"Records that matched before it was sent: {len(baseline) or 'none'}."
-    with changing(seen.operation.id, by_task=by_task) as (operation, now):
+    with locked_operation(seen.operation.id, by_task=by_task) as (operation, now):
         journal.add_evidence(operation, evidence, now)
 
 

@@ -12,7 +12,7 @@ from ledger import journal, logs
 from ledger.models import Alarm, Event, Source, State
 from recovery.connectors.results import Absent, CannotTell, Conclusion, Lookalikes
 from recovery.engine.operations import exchange
-from recovery.engine.operations.locking import changing
+from recovery.engine.operations.locking import locked_operation
 from recovery.engine.reconcile import baselines, learning, review
 from recovery.engine.reconcile.situation import Situation
 
@@ -33,7 +33,7 @@ _MOVED = CannotTell("The destination now points at another account than the one 
 def reconcile(operation_id: UUID) -> None:
     """Reviews an operation whose time has come, with a lookup if the rule wants one."""
     with ExitStack() as stack:
-        with changing(operation_id) as (operation, now):
+        with locked_operation(operation_id) as (operation, now):
             logs.concern(task=operation.task_id, operation=operation_id)
             if operation.review_at is None or now < operation.review_at:
                 return
@@ -63,7 +63,7 @@ def _turn_at(destination_id: int) -> Iterator[bool]:
 
 def postpone(operation_id: UUID, error: Exception) -> None:
     """Keeps an operation whose review raises an error from standing at the head of the queue, or failing unseen."""
-    with changing(operation_id) as (operation, now):
+    with locked_operation(operation_id) as (operation, now):
         journal.review_at(operation, now + _AFTER_AN_ERROR)
         told = Event.objects.filter(operation=operation, name="alarm.raised", at__gt=now - _BETWEEN_ALARMS)
         if not isinstance(error, InterfaceError | OperationalError) and not told.filter(data__alarm=Alarm.STUCK):
@@ -79,7 +79,7 @@ def look_up(seen: Situation, *, by_task: UUID | None = None) -> None:
     """Call it outside any transaction. The lookup counts as having begun when the situation was read."""
     in_passing = by_task and seen.facts.state == State.RECORDED and not seen.facts.allowed
     result = _ask(seen, _TIMEOUT_IN_PASSING if in_passing else _TIMEOUT)
-    with changing(seen.operation.id, by_task=by_task) as (operation, now):
+    with locked_operation(seen.operation.id, by_task=by_task) as (operation, now):
         learning.learn(operation, result, seen, now, source=Source.LOOKUP)
 
 

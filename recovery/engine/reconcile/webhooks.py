@@ -11,7 +11,7 @@ from recovery.connectors.base import Unsigned
 from recovery.connectors.results import CannotTell, Found
 from recovery.engine import destinations
 from recovery.engine.operations import exchange
-from recovery.engine.operations.locking import changing
+from recovery.engine.operations.locking import locked_operation
 from recovery.engine.reconcile import learning, situation
 from recovery.engine.reconcile.facts import Facts
 
@@ -28,7 +28,7 @@ def receive(*, destination: str, headers: Mapping[str, str], body: bytes) -> Non
     if webhook is None or (operation_id := _operation_at(sender, webhook.operation_id)) is None:
         return
     delivery = events.sha256(webhook.id.encode(errors="replace"))  # an id may be of any length, and hold anything
-    with changing(operation_id) as (operation, now):
+    with locked_operation(operation_id) as (operation, now):
         if operation.evidence.filter(source=Source.WEBHOOK, delivery=delivery).exists():
             return
         if (found := connector.judge_webhook(webhook, exchange.request(operation, within=timedelta()))) is None:

@@ -19,10 +19,10 @@ class Secret:
 
 def show_at(request: Request, page: str, secret: Secret) -> HttpResponse:
     response = redirect(page)
-    request.session[f"once:{response.url}"] = vault.seal(json.dumps(asdict(secret)))  # sessions are in the database
+    request.session[f"once:{response.url}"] = vault.encrypt(json.dumps(asdict(secret)))  # sessions are in the database
     return response
 
 
 def take(request: Request) -> Secret | None:
-    sealed = request.session.pop(f"once:{request.path}", None) if request.method == "GET" else None
-    return Secret(**json.loads(vault.unseal(sealed))) if sealed else None
+    encrypted = request.session.pop(f"once:{request.path}", None) if request.method == "GET" else None
+    return Secret(**json.loads(vault.decrypt(encrypted))) if encrypted else None

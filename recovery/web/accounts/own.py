@@ -87,8 +87,8 @@ def turn_on(request: Request) -> HttpResponse:
         return redirect("account")
     # The same key on each visit, because a phone may reload the page on the way back from the app.
     if _OFFERED_KEY not in request.session:
-        request.session[_OFFERED_KEY] = vault.seal(second_factor.new_key())
-    form, key = TurnOnForm(request), vault.unseal(request.session[_OFFERED_KEY])
+        request.session[_OFFERED_KEY] = vault.encrypt(second_factor.new_key())
+    form, key = TurnOnForm(request), vault.decrypt(request.session[_OFFERED_KEY])
     if form.is_valid():
         try:
             codes = second_factor.turn_on(request.user, key=key, code=form.cleaned_data["code"])

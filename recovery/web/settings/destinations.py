@@ -27,7 +27,7 @@ def destination_list(request: Request) -> HttpResponse:
     for destination in Destination.objects.order_by("name"):
         version, connector = destinations.current(destination)
         form = FORMS[destination.kind]
-        config = stored.unseal_config(version.sealed_config)
+        config = stored.decrypt_config(version.encrypted_config)
         shown = {
             "name": destination.name,
             "noun": form.noun,
@@ -62,7 +62,7 @@ def add_destination(request: Request, kind: str) -> HttpResponse:
 def change_destination(request: Request, name: str) -> HttpResponse:
     destination = Destination.objects.get(name=name)
     version, connector = destinations.current(destination)
-    before = stored.unseal_config(version.sealed_config)
+    before = stored.decrypt_config(version.encrypted_config)
     form = FORMS[destination.kind](request.POST or None, stored=before)
     if weakness := lost_answers.weakness(destination.kind, before, connector.traits):
         form.unfolded = (LOOKUP, FALLBACK) if "no_fallback" in form.fields else (LOOKUP,)

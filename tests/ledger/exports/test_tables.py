@@ -12,7 +12,7 @@ from ledger.exports.periods import Period
 from ledger.exports.tables import Entry
 from ledger.exports.totals import Totals
 from ledger.models import Event, Evidence, Finding, Movement, Operation, Source
-from recovery.engine.operations.locking import changing
+from recovery.engine.operations.locking import locked_operation
 from recovery.engine.questions import deciding
 from tests.ledger.books import another_connection, export, files_in, picked, rows_of, tables
 from tests.servers.shop import lost_answer, lost_request, order, payment, refusal, terms
@@ -221,6 +221,6 @@ def test_a_total_is_never_rounded():
 
 
 def reverse(task):
-    with changing(operation(task).id) as (locked, now):
+    with locked_operation(operation(task).id) as (locked, now):
         found = Evidence(source=Source.LOOKUP, finding=Finding.REVERSED, summary="It failed later.", began_at=now)
         journal.add_evidence(locked, found, now)

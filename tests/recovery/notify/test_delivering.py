@@ -45,7 +45,7 @@ def ids(receiver):
 def test_the_reference_verifier_accepts_a_webhook_and_refuses_an_altered_one(world, receiver, channel):
     deliver(world)
     (request,) = receiver.requests
-    verifier = Webhook(json.loads(vault.unseal(channel.sealed))["secret"])
+    verifier = Webhook(json.loads(vault.decrypt(channel.encrypted))["secret"])
     assert verifier.verify(request.body, request.headers)["type"] == "question.asked"
     with pytest.raises(WebhookVerificationError):
         verifier.verify(request.body + b" ", request.headers)

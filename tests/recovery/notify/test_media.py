@@ -134,4 +134,4 @@ def test_a_direct_mail_goes_to_its_one_address_in_quiet_hours_and_is_wiped(world
         deliver(world)
     (mail,) = smtp.deliveries
     assert (mail.recipients, mail.message["Subject"]) == ([letter["to"]], letter["subject"])
-    assert (mail.message.get_content().strip(), Delivery.objects.get().sealed) == (letter["body"], "")
+    assert (mail.message.get_content().strip(), Delivery.objects.get().encrypted) == (letter["body"], "")

@@ -123,7 +123,7 @@ def test_the_limits_hold_for_a_normal_user_too():
         Path(folder, "recovery/connectors/results.py").write_text("MAX_BODY_BYTES = 1000")
         subprocess.run(["chmod", "-R", "a+rX", folder], check=True)
         script = f"""
-from recovery.skills.sandbox.running import run
+from recovery.agent.skills.sandbox.running import run
 print(run({ATTEMPTS!r}, {json.dumps([*MORE_PROCESSES, "1"]).encode()!r}).output.decode(), end="")
 for program in "bytearray(2**30)", "print('x' * 2000)", "import os; open('a', 'w'); os.chmod('a', 0)":
     print(run(program, b"").ending)

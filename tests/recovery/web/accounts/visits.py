@@ -67,7 +67,7 @@ def turn_on(browser):
 
 
 def outbox():
-    return [json.loads(vault.unseal(each.sealed)) for each in Delivery.objects.order_by("created_at")]
+    return [json.loads(vault.decrypt(each.encrypted)) for each in Delivery.objects.order_by("created_at")]
 
 
 def link_in(letter):

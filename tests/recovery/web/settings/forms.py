@@ -7,7 +7,7 @@ from ledger import destinations as stored
 
 
 def settings_of(name):
-    return stored.unseal_config(stored.current_version(stored.named(name)).sealed_config)
+    return stored.decrypt_config(stored.current_version(stored.named(name)).encrypted_config)
 
 
 def as_shown(html):

@@ -62,9 +62,9 @@ def test_editing_keeps_the_settings_unless_they_are_filled_in_afresh(world):
     assert owner.post(url, HABITS | quiet).status_code == 302
     assert "quiet from 00:00 to 07:00" in owner.get(HOME).text
     assert owner.post(url, HABITS | {"security": "tls"}).status_code == 422
-    assert fresh(channel).sealed == channel.sealed
+    assert fresh(channel).encrypted == channel.encrypted
     assert owner.post(url, HABITS | MAIL | {"port": "2525"}).status_code == 302
-    assert fresh(channel).sealed != channel.sealed
+    assert fresh(channel).encrypted != channel.encrypted
 
 
 def test_a_failure_is_shown_and_can_be_retried_now(world, shop, receiver):
@@ -90,7 +90,7 @@ def test_a_channel_that_is_off_or_removed_gets_nothing(world, shop, receiver, bu
     world.browser().post(f"{HOME}/{channel.id}/{button}")
     asking(world, shop)
     let_pass(world, days=1)
-    assert (receiver.requests, bool(fresh(channel).sealed)) == ([], button == "off")
+    assert (receiver.requests, bool(fresh(channel).encrypted)) == ([], button == "off")
 
 
 @pytest.mark.parametrize(

@@ -1,0 +1,23 @@
+"""Renames fields in Python alone. The columns keep their names, which backups and the doctor read."""
+
+from django.db import migrations, models
+
+_RENAMED = [
+    ("endpointversion", "sealed_access", "encrypted_access", False),
+    ("channel", "sealed", "encrypted", False),
+    ("delivery", "sealed", "encrypted", True),
+    ("monitor", "sealed", "encrypted", False),
+]
+
+
+class Migration(migrations.Migration):
+    dependencies = [("recovery", "0005_twins_and_proof")]
+
+    operations = [
+        operation
+        for model, old, new, blank in _RENAMED
+        for operation in (
+            migrations.AlterField(model, old, models.TextField(blank=blank, db_column=old)),
+            migrations.RenameField(model, old, new),
+        )
+    ]
