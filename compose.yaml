@@ -14,7 +14,8 @@ x-role: &role
     CAPYWEB_METRICS_TOKEN: ${CAPYWEB_METRICS_TOKEN:-}
     CAPYWEB_REQUESTS_PER_MINUTE: ${CAPYWEB_REQUESTS_PER_MINUTE:-}
     CAPYWEB_TIME_ZONE: ${CAPYWEB_TIME_ZONE:-UTC}
-    CAPYWEB_WORKER_PROCESSES: ${CAPYWEB_WORKER_PROCESSES:-4}
+    CAPYWEB_WEB_SENDS: ${CAPYWEB_WEB_SENDS:-}
+    CAPYWEB_WORKER_PROCESSES: ${CAPYWEB_WORKER_PROCESSES:-2}
   volumes:
     - data:/data
     - files:/files
@@ -75,6 +76,7 @@ services:
   web:
     <<: *lasting-role
     command: [run, web, --host, 0.0.0.0]
+    stop_grace_period: 620s  # it sends for callers who wait, and ends as soon as those sends have
     ports:
       - 127.0.0.1:${CAPYWEB_PORT:-8000}:8000
     healthcheck:

@@ -2,20 +2,17 @@
 
 import gc
 import os
+import signal
 
 from celery import Celery, bootsteps, signals
 
 os.environ.setdefault("DJANGO_SETTINGS_MODULE", "capyweb.settings")
 
 from django.conf import settings
-from django.db import close_old_connections
-
-from capyweb.retiring import Retirement
 
 # Celery reads these in preference to its configuration. They would belong to some other project.
 for _name in ("CELERY_BROKER_URL", "CELERY_BROKER_READ_URL", "CELERY_BROKER_WRITE_URL", "CELERY_RESULT_BACKEND"):
     os.environ.pop(_name, None)
-os.environ["CELERY_SKIP_CHECKS"] = "1"  # Django's checks would load every page and route into each worker
 
 
 def _broker_url(redis_url: str) -> str:
@@ -27,7 +24,8 @@ def _broker_url(redis_url: str) -> str:
     return redis_url
 
 
-app = Celery("capyweb", include=["recovery.jobs.celery_tasks"])
+# Celery's fix-up for Django would close the connection pool after each task.
+app = Celery("capyweb", include=["recovery.jobs.celery_tasks"], fixups=[])
 app.conf.update(
     broker_url=_broker_url(settings.REDIS_URL),
     broker_connection_retry_on_startup=True,
@@ -49,21 +47,13 @@ app.conf.update(
 app.set_default()
 
 
-@signals.worker_init.connect
-def _drop_fetched_jobs_with_the_connection(**_: object) -> None:
-    """Kombu would put them back in Redis, and if that is away, report an emergency and leave them in a file."""
-    from kombu.transport.virtual import QoS
-
-    QoS.restore_at_shutdown = False
-
-
 @signals.worker_shutting_down.connect
 def _finish_sends(**_: object) -> None:
     from capyweb import draining
     from recovery.runtime import stopping
 
     stopping.ask()
-    draining.bound_this_worker()
+    draining.bound_this_process()
 
 
 class _FinishSendsAfterAnError(bootsteps.StartStopStep):
@@ -92,23 +82,22 @@ def _freeze(**_: object) -> None:
 
 
 @signals.worker_process_init.connect
-def _take_presence(**_: object) -> None:
-    from recovery.jobs import celery_tasks
+def _start_runner(**_: object) -> None:
+    from capyweb.database import pool
+    from recovery.agent.skills.sandbox import running
+    from recovery.runtime import runner
     from recovery.runtime.models import Job
 
     (queue,) = app.amqp.queues.consume_from
-    celery_tasks.start_process(Job(queue))
+    pool.start(pool.size_for_a_worker())
+    runner.start(Job(queue), running.problem_at_start() if queue == Job.AGENT else "")
 
 
-@signals.worker_process_init.connect
-def _retire_when_idle(**_: object) -> None:
-    if settings.WORKER_PROCESSES > 1:  # or the queue would have nobody for a moment, and be reported as dead
-        retirement = Retirement()
-        signals.task_prerun.connect(retirement.job_begins, weak=False)
-        signals.task_postrun.connect(retirement.job_ends, weak=False)
+@signals.worker_process_shutdown.connect
+def _drain_runner(**_: object) -> None:
+    """Also after a SIGTERM to this process, which some supervisors send to every process and not the parent alone."""
+    from recovery.runtime import runner
 
-
-@signals.task_postrun.connect
-def _keep_connection(**_: object) -> None:
-    """It comes before Celery's own receiver, which would close it."""
-    close_old_connections()
+    signal.signal(signal.SIGTERM, signal.SIG_IGN)
+    if runner.current:
+        runner.current.drain()

@@ -22,8 +22,8 @@ def on_next_signal(act: Callable[[], object]) -> None:
         signal.signal(number, lambda *_: act() if time.monotonic() - first > _ECHO_SECONDS else None)
 
 
-def bound_this_worker() -> None:
-    """Celery would wait for its pool for ever, whatever signals followed."""
+def bound_this_process() -> None:
+    """It would otherwise wait for its sends for ever, whatever signals followed."""
     on_next_signal(_end_worker)
     timer = threading.Timer(LONGEST_SECONDS, _end_worker)
     timer.daemon = True

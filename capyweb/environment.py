@@ -11,7 +11,7 @@ from capyweb import keys
 from capyweb.data_folder import DataFolder
 from capyweb.errors import SetupError
 
-_MOST_WORKER_PROCESSES = 32  # on two queues with two connections each, they leave 72 of `up`'s 200 for the pages
+_MOST_WORKER_PROCESSES = 32  # on two queues with two connections each, they fit into the 200 that `up` allows
 
 
 def load(folder: DataFolder) -> None:
@@ -36,6 +36,7 @@ def mistakes() -> list[str]:
         _check_worker_processes,
         _check_requests_per_minute,
         _check_metrics_token,
+        lambda: _check_choice("CAPYWEB_WEB_SENDS", "yes", "no"),
         lambda: _check_choice("CAPYWEB_LOG_FORMAT", "json", "text"),
         lambda: _check_choice("CAPYWEB_LOG_LEVEL", "info", "warning"),
     ]

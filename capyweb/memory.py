@@ -1,10 +1,6 @@
-import ctypes
 import gc
 from collections.abc import Iterator
 from contextlib import contextmanager
-
-_M_ARENA_MAX = -8
-_libc = ctypes.CDLL(None)
 
 
 @contextmanager
@@ -19,16 +15,3 @@ def loading() -> Iterator[None]:
     finally:
         gc.freeze()
         gc.enable()
-
-
-def share_one_heap() -> None:
-    """glibc gives threads heaps of their own, each of which stays as large as it ever was. Python's run in turn."""
-    if hasattr(_libc, "mallopt"):
-        _libc.mallopt(_M_ARENA_MAX, 1)
-
-
-def give_back() -> None:
-    """Returns to the system the memory that earlier work has left unused."""
-    gc.collect()
-    if hasattr(_libc, "malloc_trim"):
-        _libc.malloc_trim(0)

@@ -1,6 +1,7 @@
 """The parts of an instance. `up` runs them all, and compose gives each a container. Django must be set up first."""
 
 import logging
+import resource
 import signal
 import socket
 import sys
@@ -12,11 +13,13 @@ from django.conf import settings
 from django.core.management import call_command
 from django.db import connection
 
-from capyweb import memory
+from capyweb import draining, memory
+from capyweb.database import pool
 
 log = logging.getLogger(__name__)
 
 MIGRATION_LOCK = int.from_bytes(b"capyweb!")
+_DESCRIPTORS = 4096
 # Each also names what libraries import only at its first use, which would be after the fork, in every process.
 _FOR_A_WORKER = (
     "capyweb.celery",
@@ -59,8 +62,15 @@ def load_what_is_shared() -> None:
 def web(*, host: str, port: int) -> None:
     import uvicorn
 
-    memory.share_one_heap()
-    _load("capyweb.asgi", settings.ROOT_URLCONF)
+    _load("capyweb.celery", "capyweb.asgi", settings.ROOT_URLCONF)
+    from recovery.runtime import runner
+    from recovery.runtime.models import Job
+
+    _allow_many_sockets()
+    pool.start(pool.FOR_THE_WEB)
+    sends = runner.start(Job.WEB)
+    for number in (signal.SIGTERM, signal.SIGINT):
+        signal.signal(number, lambda *_: None)  # uvicorn raises the signal that stopped it again, before it returns
     # A 503 is the health check doing its job, and is asked for several times a second while an instance starts.
     logging.getLogger("django.request").addFilter(lambda record: record.getMessage() != "Service Unavailable: /healthz")
     uvicorn.run(
@@ -75,6 +85,8 @@ def web(*, host: str, port: int) -> None:
         server_header=False,
         timeout_graceful_shutdown=3,
     )
+    draining.bound_this_process()
+    sends.drain()
 
 
 def worker(queue: str) -> None:
@@ -91,6 +103,7 @@ def worker(queue: str) -> None:
         _load(*_FOR_A_MODEL)
         verifying_context(None)  # the system's authorities take some megabytes
     _quieten_celery()
+    _allow_many_sockets()
     stopping.prepare()
     if queue == "agent" and (problem := running.problem_at_start()):  # before the fork, so that it is tried once
         log.warning("%s Only skills and checks that are programs need it.", problem)
@@ -111,6 +124,13 @@ def worker(queue: str) -> None:
     )
     if not signalled.is_set():  # Celery has logged why, but drops its status, and a supervisor may go by that
         sys.exit(1)
+
+
+def _allow_many_sockets() -> None:
+    """Each send takes two descriptors, and the usual soft limit is 1,024."""
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    if soft < _DESCRIPTORS:
+        resource.setrlimit(resource.RLIMIT_NOFILE, (_DESCRIPTORS if hard < 0 else min(_DESCRIPTORS, hard), hard))
 
 
 def _quieten_celery() -> None:

@@ -25,7 +25,8 @@ DEFAULT_URL = "http://127.0.0.1:8000"
 TRUSTED_PROXIES = os.environ.get("CAPYWEB_TRUSTED_PROXIES") or "127.0.0.1,::1"
 TIME_ZONE = os.environ.get("CAPYWEB_TIME_ZONE") or "UTC"
 USE_I18N = False
-WORKER_PROCESSES = int(os.environ.get("CAPYWEB_WORKER_PROCESSES") or 4)
+WORKER_PROCESSES = int(os.environ.get("CAPYWEB_WORKER_PROCESSES") or 2)
+WEB_SENDS = os.environ.get("CAPYWEB_WEB_SENDS") != "no"
 REQUESTS_PER_MINUTE = int(os.environ.get("CAPYWEB_REQUESTS_PER_MINUTE") or 12_000)
 # It exists only where `up --demo` has run.
 PRACTICE_FOLDER = Path(os.environ.get("CAPYWEB_DATA_DIR", "")) / "practice"
@@ -34,7 +35,7 @@ _database_url = os.environ.get("DATABASE_URL") or "postgresql:///capyweb"
 DATABASES = {"default": dj_database_url.parse(_database_url, engine="capyweb.database")}
 DATABASES["default"]["OPTIONS"] = {
     "connect_timeout": 5,
-    "prepare_threshold": 3,  # uses of a statement from ledger/queries.py, after which the connection keeps its plan
+    "prepare_threshold": 3,  # uses of a statement from ledger/sql.py, after which the connection keeps its plan
     **DATABASES["default"].get("OPTIONS", {}),
 }
 DEFAULT_AUTO_FIELD = "django.db.models.BigAutoField"
@@ -156,6 +157,7 @@ LOGGING = {
         "ledger": {"level": _log_level},
         "django": {"level": "ERROR"},
         "axes": {"level": "ERROR"},
+        "psycopg.pool": {"level": "ERROR"},  # whoever needed the connection reports the outage
         # Celery's pool cuts this one off from the root. It reports a killed process.
         "multiprocessing": {"handlers": ["stderr"], "level": "WARNING", "propagate": False},
     },

@@ -7,14 +7,19 @@ from django.contrib.auth.hashers import UNUSABLE_PASSWORD_PREFIX, make_password
 from django.core.exceptions import ValidationError
 from django.db import transaction
 from django.db.models import QuerySet
-from django.db.models.functions import Now
 
-from ledger import clock, events
+from ledger import clock, events, sql
 from ledger.errors import Conflict, Forbidden, Invalid
 from ledger.models import Account, Instance, Role, Token
 
 # Fine enough to tell a token in use from a forgotten one, without a write for each request.
 _USE_NOTED_EVERY = timedelta(hours=1)
+_ACCOUNT = sql.Columns(Account, "account")
+_FOR_TOKEN = f"""
+    SELECT token.id, token.last_used_at, now(), {_ACCOUNT}
+    FROM ledger_token token JOIN ledger_account account ON account.id = token.account_id
+    WHERE token.digest = $1 AND token.revoked_at IS NULL AND account.is_active
+"""
 
 
 def require_owner(account: Account) -> None:
@@ -56,13 +61,12 @@ def revoke_token(*, token_id: int, by: Account) -> None:
 
 def account_for_token(token: str) -> Account | None:
     """Also notes the use now and then, so call it outside any read-only transaction."""
-    valid = Token.objects.filter(digest=_digest(token), revoked_at=None, account__is_active=True)
-    found = valid.select_related("account").annotate(now=Now()).first()
-    if found is None:
-        return None
-    if found.last_used_at is None or found.now - found.last_used_at > _USE_NOTED_EVERY:
-        Token.objects.filter(id=found.id).update(last_used_at=found.now)
-    return found.account
+    for row in map(iter, sql.run(_FOR_TOKEN, _digest(token))):
+        token_id, last_used_at, now = next(row), next(row), next(row)
+        if last_used_at is None or now - last_used_at > _USE_NOTED_EVERY:
+            Token.objects.filter(id=token_id).update(last_used_at=now)
+        return _ACCOUNT.take(row)
+    return None
 
 
 def owners_who_can_sign_in() -> QuerySet[Account]:

@@ -1,10 +1,9 @@
 from datetime import datetime
 
-from ledger.queries import executed
+from ledger import sql
 
 
 def now() -> datetime:
     """The database's time. Workers on different machines must not compare their own clocks."""
-    with executed("SELECT ledger_now()", []) as cursor:
-        moment: datetime = cursor.fetchone()[0]
+    moment: datetime = sql.run("SELECT ledger_now()")[0][0]
     return moment

@@ -13,7 +13,7 @@ from django.db.models import Count, Exists, OuterRef, QuerySet, Sum
 from ledger import prices
 from ledger.models import Cost, CostKind, Subject, Unpriced
 from ledger.money import Money
-from ledger.queries import insert
+from ledger.writes import insert
 
 EXACT = Context(prec=60)
 """Wide enough that no product or sum of costs is rounded."""

@@ -4,13 +4,13 @@ from collections.abc import Mapping
 from typing import Any
 
 from django.db import transaction
-from django.db.models import QuerySet
 
-from ledger import events, exact_json, vault
+from ledger import events, exact_json, sql, vault
 from ledger.accounts import require_owner
 from ledger.errors import Conflict, Invalid
 from ledger.models import Account, Destination, DestinationVersion
-from ledger.queries import compiled
+
+_VERSION = sql.Columns(DestinationVersion, "version")
 
 
 @transaction.atomic
@@ -37,13 +37,18 @@ def configure(destination: Destination, *, config: Mapping[str, Any], account: s
 
 
 def named(name: str) -> Destination:
-    if destination := _named.first(name):
+    if destination := Destination.objects.filter(name=name).first():
         return destination
-    raise Invalid(f"there is no destination named {name}", field="destination")
+    raise no_such(name)
+
+
+def no_such(name: str) -> Invalid:
+    return Invalid(f"there is no destination named {name}", field="destination")
 
 
 def current_version(destination: Destination) -> DestinationVersion:
-    version = _newest_version.get(destination.id)
+    newest = f"SELECT {_VERSION} FROM ledger_destinationversion version WHERE destination_id = $1 ORDER BY number DESC"
+    version = _VERSION.one(f"{newest} LIMIT 1", destination.id)
     version.destination = destination
     return version
 
@@ -51,13 +56,3 @@ def current_version(destination: Destination) -> DestinationVersion:
 def decrypt_config(encrypted_config: str) -> dict[str, Any]:
     config: dict[str, Any] = exact_json.loads(vault.decrypt(encrypted_config))
     return config
-
-
-@compiled
-def _named(name: str) -> QuerySet[Destination]:
-    return Destination.objects.filter(name=name)
-
-
-@compiled
-def _newest_version(destination_id: int) -> QuerySet[DestinationVersion]:
-    return DestinationVersion.objects.filter(destination=destination_id).order_by("-number")[:1]

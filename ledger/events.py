@@ -4,7 +4,7 @@ import hashlib
 
 from ledger import logs
 from ledger.models import Account, Event, Grant, Operation, Task
-from ledger.queries import insert
+from ledger.writes import insert
 
 # What the log is told of an event's data. The rest may be someone's prose, or a destination's.
 _LOGGED = frozenset(
@@ -23,7 +23,7 @@ _LOGGED = frozenset(
         "state",
     ]
 )
-# A first attempt writes these in SQL. The log has `send.began` and `send.ended` for every attempt instead.
+# The log has `send.began` and `send.ended` in place of these.
 _UNLOGGED = ("attempt.began", "evidence.answer")
 
 

@@ -3,16 +3,14 @@
 from datetime import datetime
 
 from django.db import transaction
-from django.db.models import QuerySet
 
 from ledger import clock, events
 from ledger.accounts import require_owner
 from ledger.models import Account, Head, Instance, Restore
-from ledger.queries import compiled
 
 
 def is_paused() -> bool:
-    return any(_paused())
+    return Instance.objects.filter(paused=True).exists()
 
 
 @transaction.atomic
@@ -35,18 +33,8 @@ def note_restore(*, backed_up_at: datetime, now: datetime) -> None:
 
 def awaited_restore() -> Restore | None:
     """The earliest after which no owner has resumed sending."""
-    return _awaited.first()
+    return Restore.objects.filter(resumed_at=None).first()
 
 
 def resumed_after_restore_at() -> datetime | None:
     return Restore.objects.values_list("resumed_at", flat=True).last()
-
-
-@compiled
-def _awaited() -> QuerySet[Restore]:
-    return Restore.objects.filter(resumed_at=None)[:1]
-
-
-@compiled
-def _paused() -> QuerySet[Instance, bool]:
-    return Instance.objects.values_list("paused", flat=True)

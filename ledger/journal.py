@@ -1,22 +1,20 @@
 """Every change to an operation, each with its event.
 
-Call these inside a transaction. Except for `propose`, each takes an operation from `ledger.locks`. They record
-facts and keep the state and the grant's reservations true to them. Whether a step is wise is the caller's business.
-The two that take a `Seen` are a transaction by themselves, and take their own locks.
+Except for `propose` and `create`, each takes an operation that `ledger.locks` has locked, or one from a snapshot whose
+writes are batched. An attempt must be one of its `all_attempts`. They record facts and keep the state and the grant's
+reservations true to them. Whether a step is wise is the caller's business.
 """
 
 import json
 import uuid
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass
-from datetime import datetime, timedelta
-from functools import cache
+from datetime import datetime
 from typing import Any
 
 from django.db.models import Exists, OuterRef, QuerySet
 
-from ledger import events, knowledge, movements, proposals
-from ledger.grants.changes import reserve, used_after
+from ledger import events, knowledge, movements, sql
+from ledger.grants.changes import reserve
 from ledger.models import (
     Account,
     Alarm,
@@ -37,33 +35,7 @@ from ledger.models import (
 )
 from ledger.models.operations import ORIGINAL
 from ledger.proposals import Proposal
-from ledger.queries import compiled, executed, first_row, insert, update
-from ledger.unchanged import Seen
-
-# Programs may call these by their names here.
-digest_of, identity, operation_id = proposals.digest_of, proposals.identity, proposals.operation_id
-
-
-@dataclass(frozen=True, kw_only=True)
-class FirstAnswer:
-    """The destination took all of it, or a part."""
-
-    ending: Ending
-    summary: str
-    body: bytes
-    reference: str
-    review_after: timedelta | None
-    """None closes the operation."""
-
-
-@compiled
-def attempts_at(operation_id: uuid.UUID) -> QuerySet[Attempt]:
-    return Attempt.objects.filter(operation=operation_id).select_related("destination_version")
-
-
-@compiled
-def evidence_of(operation_id: uuid.UUID) -> QuerySet[Evidence]:
-    return Evidence.objects.filter(operation=operation_id).defer("body")
+from ledger.writes import insert, update
 
 
 def propose(task: Task, proposals: Sequence[Proposal], *, waiting: Collection[uuid.UUID] = ()) -> set[uuid.UUID]:
@@ -78,15 +50,14 @@ def propose(task: Task, proposals: Sequence[Proposal], *, waiting: Collection[uu
         | {"waiting_for": WaitingFor.OPERATION if each.id in waiting else ""}
         for each in proposals
     ]
-    with executed(_PROPOSE, [json.dumps(rows, ensure_ascii=False), task.id, task.id]) as cursor:
-        return {created for (created,) in cursor.fetchall()}
+    return {created for (created,) in sql.run(_PROPOSE, json.dumps(rows, ensure_ascii=False), task.id)}
 
 
 # In the order of their ids, so that two tasks that share operations cannot deadlock on them. Their times keep the order
 # in which they were given, since lists and exports go by those.
 _PROPOSE = """
     WITH given AS (
-        SELECT * FROM ROWS FROM (json_to_recordset(%s) AS (
+        SELECT * FROM ROWS FROM (json_to_recordset($1) AS (
             id uuid, key text, destination_id bigint, fits_id bigint, action text, arguments_json text, digest text,
             content bytea, summary text, resources text[], amount text, currency text, incoming boolean,
             identity text, waiting_for text, event jsonb
@@ -99,16 +70,24 @@ _PROPOSE = """
         )
         SELECT
             id, key, destination_id, fits_id, action, arguments_json, digest, content, summary, resources, amount,
-            currency, incoming, identity, waiting_for, %s,
+            currency, incoming, identity, waiting_for, $2,
             (SELECT ledger_now()) + (ordinality - 1) * interval '1 microsecond',
             0, 'not_started', '', '', 0, false, false, false, false, '', true
         FROM given ORDER BY id
         ON CONFLICT DO NOTHING RETURNING id
     )
     INSERT INTO ledger_event (name, actor, task_id, operation_id, data)
-    SELECT 'operation.proposed', '', %s, id, event FROM given JOIN created USING (id) ORDER BY ordinality
+    SELECT 'operation.proposed', '', $2, id, event FROM given JOIN created USING (id) ORDER BY ordinality
     RETURNING operation_id
 """
+
+
+def create(task: Task, proposal: Proposal, now: datetime) -> Operation:
+    """`propose`, for one operation that must be new. If it is not, the write raises `IntegrityError`."""
+    where = {"id": proposal.id, "key": proposal.key, "destination": proposal.version.destination}
+    insert(operation := Operation(task=task, created_at=now, **where, **proposal.columns()))
+    events.record("operation.proposed", operation, by=None, **proposal.for_event())
+    return operation
 
 
 def link(operation: Operation, task: Task) -> None:
@@ -118,7 +97,7 @@ def link(operation: Operation, task: Task) -> None:
 
 def is_untouched(operation: Operation) -> bool:
     """It may still be corrected."""
-    return not operation.denied and all(each.ending == Ending.NOT_SENT for each in attempts_at(operation.id))
+    return not operation.denied and all(each.ending == Ending.NOT_SENT for each in operation.all_attempts)
 
 
 def correct(operation: Operation, proposal: Proposal) -> None:
@@ -166,8 +145,8 @@ def begin(
     deadline: datetime,
     deduplicated_until: datetime | None,
 ) -> Attempt:
-    attempt = operation.attempts.create(
-        number=len(attempts_at(operation.id)) + 1,
+    attempt = _add_attempt(
+        operation,
         worker=worker,
         grant_version=grant_version,
         destination_version=destination_version,
@@ -177,57 +156,6 @@ def begin(
     )
     _settle(operation, "attempt.began", **_began(attempt.number, grant_version, destination_version))
     return attempt
-
-
-def begin_first(seen: Seen) -> bool:
-    """`begin`, for an operation that has only been proposed. False if things are no longer as they were seen."""
-    if message := first_row(f"SELECT * FROM {_BEGIN_FIRST.format(go='true')}", _to_begin_first(seen)):
-        _note_begun_first(seen, *message)
-    return bool(message)
-
-
-def end_first(seen: Seen, answer: FirstAnswer, *, then: Seen | None = None) -> tuple[bool, bool]:
-    """`end`, for the attempt from `begin_first`, unless anything has happened since. Says whether it did so.
-
-    It also says whether it began `then`, which it tries in the same commit, and only once the answer is stored.
-    """
-    shown = _shown_at_first(answer.ending)
-    event = json.dumps(_learned(answer.ending, answer, attempt=1) | shown)
-    values = [seen.row, answer.ending.value, answer.summary, answer.body, answer.reference, answer.review_after, event]
-    if then:
-        is_stored, arguments_json, content = first_row(_END_AND_BEGIN_FIRST, values + _to_begin_first(then))
-    else:
-        (is_stored,), content = first_row(f"SELECT {_END_FIRST}", values), None
-    if is_stored:
-        vars(seen.operation).update(shown, reference=answer.reference, open=answer.review_after is not None)
-    if then and content is not None:
-        _note_begun_first(then, arguments_json, content)
-    return is_stored, content is not None
-
-
-_BEGIN_FIRST = "ledger_begin_first({go}, %s, %s, %s, %s, %s, %s, %s, %s, %s)"
-_END_FIRST = "ledger_end_first(%s, %s, %s, %s, %s, %s, %s)"
-_END_AND_BEGIN_FIRST = f"SELECT * FROM {_END_FIRST} ended LEFT JOIN {_BEGIN_FIRST.format(go='ended')} ON true"
-
-
-def _to_begin_first(seen: Seen) -> list[object]:
-    grant = seen.operation.task.grant
-    operations, amounts = used_after(grant, seen.operation, 1)
-    used = grant.operations_used, json.dumps(grant.amounts_used), operations, json.dumps(amounts)
-    event = json.dumps(_began(1, seen.grant_version, seen.destination_version) | _shown_at_first(""))
-    return [seen.row, seen.grant_version.id, seen.timeout, seen.key_window, *used, event]
-
-
-def _note_begun_first(seen: Seen, arguments_json: str, content: bytes) -> None:
-    """Brings the worker's own copies up to date."""
-    operation, grant = seen.operation, seen.operation.task.grant
-    grant.operations_used, grant.amounts_used = used_after(grant, operation, 1)
-    vars(operation).update(_shown_at_first(""), arguments_json=arguments_json, content=content)
-
-
-@cache
-def _shown_at_first(ending: str) -> dict[str, Any]:
-    return _shown([Attempt(ending=ending)], [])
 
 
 def note_left_out(operation: Operation, attempt: Attempt, left_out: str) -> None:
@@ -268,7 +196,7 @@ def end(
     found = Evidence(attempt=attempt, source=Source.ANSWER, finding=ending, summary=summary, body=body, began_at=now)
     found.reference = reference
     add_evidence(operation, found, now)
-    if operation.basis == Basis.PERSON and not any(each.may_have_arrived for each in attempts_at(operation.id)):
+    if operation.basis == Basis.PERSON and not any(each.may_have_arrived for each in operation.all_attempts):
         _raise_alarm(operation, Alarm.NEVER_SENT)
 
 
@@ -318,8 +246,8 @@ def assume(
 ) -> None:
     """Adds the attempt that stands for whatever happened after `unseen_since`. It is reserved, whatever the limits."""
     assert operation.unseen_since
-    attempt = operation.attempts.create(
-        number=len(attempts_at(operation.id)) + 1,
+    attempt = _add_attempt(
+        operation,
         worker=ORIGINAL,
         grant_version=grant_version,
         destination_version=destination_version,
@@ -332,13 +260,15 @@ def assume(
     update(operation, unseen_since=None, open=True)
     summary = "Capyweb had been restored from a backup, and this may have been sent after that backup was made."
     found = Evidence(attempt=attempt, source=Source.TAKEOVER, finding=Finding.UNKNOWN, summary=summary, began_at=now)
-    found.operation, found.at = operation, now
-    insert(found)
+    _add_evidence(operation, found, now)
     _settle(operation, "attempt.assumed", by=None, **_began(attempt.number, grant_version, destination_version))
 
 
 def review_assumed(now: datetime) -> None:
-    """Those that waited for the original to stop. It takes no task's lock, and so waits for no operation's either."""
+    """Makes due the operations that waited for the original to stop.
+
+    It skips those that are locked: to wait for one without holding its task's lock could deadlock.
+    """
     waiting = Attempt.objects.filter(operation=OuterRef("id"), worker=ORIGINAL, stopped_at=None)
     free = Operation.objects.select_for_update(no_key=True, skip_locked=True).filter(Exists(waiting), open=True)
     Operation.objects.filter(id__in=free.values("id")).update(review_at=now)
@@ -351,18 +281,16 @@ def note_original_stopped(operation: Operation, attempt: Attempt, at: datetime, 
 
 def add_evidence(operation: Operation, evidence: Evidence, now: datetime, *, several: bool = False) -> None:
     """`several` says that it shows more than one record, so that a retry cannot account for them all."""
-    evidence.operation, evidence.at = operation, now
-    insert(evidence)
-    if evidence.shows_record and (several or not any(each.may_have_effect for each in attempts_at(operation.id))):
-        attempts = operation.attempts.all()
-        # Something made that record. Only a person's word outweighs one that does not match what was sent.
-        doubted = attempts.exclude(cleared_by=Basis.PERSON) if evidence.finding == Finding.DIFFERENT else attempts
-        doubted.update(cleared_by="")
-        turned_away = [each for each in attempts_at(operation.id) if each.reached]
-        if turned_away and not any(each.may_have_effect for each in attempts_at(operation.id)):
+    _add_evidence(operation, evidence, now)
+    if evidence.shows_record and (several or not any(each.may_have_effect for each in operation.all_attempts)):
+        for attempt in operation.all_attempts:
+            # Something made that record. Only a person's word outweighs one that does not match what was sent.
+            if attempt.cleared_by and (attempt.cleared_by, evidence.finding) != (Basis.PERSON, Finding.DIFFERENT):
+                update(attempt, cleared_by="")
+        turned_away = [each for each in operation.all_attempts if each.reached]
+        if turned_away and not any(each.may_have_effect for each in operation.all_attempts):
             update(turned_away[-1], ending=Ending.UNKNOWN, reached=False)  # the destination acted, whatever it said
-    learned = _learned(evidence.finding, evidence, attempt=evidence.attempt.number if evidence.attempt else None)
-    _settle(operation, f"evidence.{evidence.source}", by=evidence.by, **learned)
+    _settle(operation, f"evidence.{evidence.source}", by=evidence.by, **_learned(evidence))
 
 
 def clear(operation: Operation, attempts: Sequence[Attempt], basis: Basis) -> None:
@@ -381,7 +309,7 @@ def contradict(operation: Operation, attempts: Sequence[Attempt]) -> None:
 
 def dispute(operation: Operation, *, note: str, by: Account, now: datetime) -> None:
     """An owner says that what is on record is wrong. That settles nothing, so the operation is in doubt again."""
-    for attempt in attempts_at(operation.id):
+    for attempt in operation.all_attempts:
         if attempt.accepted and attempt.may_have_effect:
             update(attempt, contradicted=True)
     update(operation, open=not operation.denied)
@@ -448,8 +376,21 @@ def request_lookup(operation: Operation, now: datetime) -> None:
     update(operation, look_requested_at=now, review_at=now)
 
 
+def _add_attempt(operation: Operation, **columns: object) -> Attempt:
+    attempt = Attempt(operation=operation, number=len(operation.all_attempts) + 1, **columns)
+    operation.all_attempts.append(attempt)
+    insert(attempt)
+    return attempt
+
+
+def _add_evidence(operation: Operation, evidence: Evidence, now: datetime) -> None:
+    evidence.operation, evidence.at = operation, now
+    operation.all_evidence.append(evidence)
+    insert(evidence)
+
+
 def _settle(operation: Operation, event: str, *, by: Account | None = None, **data: object) -> None:
-    attempts, evidence = attempts_at(operation.id), evidence_of(operation.id)
+    attempts, evidence = operation.all_attempts, operation.all_evidence
     shown = _shown(attempts, evidence)
     if shown["effects"] != operation.effects:
         reserve(operation.task.grant, operation, shown["effects"])
@@ -480,13 +421,13 @@ def _began(number: int, grant: GrantVersion, destination: DestinationVersion) ->
     }
 
 
-def _learned(finding: str, said: Evidence | FirstAnswer, *, attempt: int | None) -> dict[str, Any]:
+def _learned(evidence: Evidence) -> dict[str, Any]:
     return {
-        "finding": finding,
-        "summary": said.summary,
-        "reference": said.reference,
-        "attempt": attempt,
-        "body_sha256": events.sha256(bytes(said.body)),
+        "finding": evidence.finding,
+        "summary": evidence.summary,
+        "reference": evidence.reference,
+        "attempt": evidence.attempt.number if evidence.attempt else None,
+        "body_sha256": events.sha256(bytes(evidence.body)),
     }
 
 

@@ -4,7 +4,7 @@ import logging
 from contextvars import ContextVar
 from functools import partial
 
-from django.db import transaction
+from ledger import writes
 
 _log = logging.getLogger("ledger.activity")
 _WARNINGS = {"alarm.raised", "comparison.failed", "task.failed", "task.parked", "task.taken_over"}
@@ -36,4 +36,4 @@ def note(name: str, /, **fields: object) -> None:
 
 
 def note_on_commit(name: str, /, **fields: object) -> None:
-    transaction.on_commit(partial(note, name, **fields))
+    writes.on_commit(partial(note, name, **fields))

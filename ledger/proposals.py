@@ -6,12 +6,9 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
-from django.db.models import QuerySet
-
 from ledger import events, exact_json
 from ledger.models import Destination, DestinationVersion, Instance
 from ledger.money import Money
-from ledger.queries import compiled
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -62,9 +59,8 @@ def digest_of(action: str, arguments: Mapping[str, Any]) -> str:
 
 def operation_id(destination: Destination, key: str, instance: uuid.UUID | None = None) -> uuid.UUID:
     """The same after a restore from backup, so that the destination sees the same idempotency key."""
-    return uuid.uuid5(instance or identity.get(), f"{destination.name}\n{key}")
+    return uuid.uuid5(instance or identity(), f"{destination.name}\n{key}")
 
 
-@compiled
-def identity() -> QuerySet[Instance, uuid.UUID]:
-    return Instance.objects.values_list("identity", flat=True)
+def identity() -> uuid.UUID:
+    return Instance.objects.values_list("identity", flat=True).get()

@@ -9,7 +9,7 @@ from django.db.models import QuerySet
 from ledger import events
 from ledger.locks import lock_task
 from ledger.models import Account, Layer, Operation, Status, Task
-from ledger.queries import update
+from ledger.writes import update
 
 # More than the three unknown attempts after which an operation becomes a question, so that this cap is left for
 # tasks that bring a worker down before it gets that far.
@@ -28,6 +28,11 @@ class Claim:
     worker: int
     fence: int
 
+    @classmethod
+    def of(cls, task: Task) -> "Claim":
+        assert task.worker is not None
+        return cls(task.id, task.worker, task.fence)
+
     def holds(self, task: Task) -> bool:
         return (task.id, task.worker, task.fence) == (self.task_id, self.worker, self.fence)
 
@@ -42,9 +47,8 @@ class Claim:
         return task
 
 
-def claim(task: Task, *, worker: int) -> Claim:
+def claim(task: Task, *, worker: int) -> None:
     _go_on(task, Status.RUNNING, worker=worker, fence=task.fence + 1)
-    return Claim(task.id, worker, task.fence)
 
 
 def release(task: Task) -> None:

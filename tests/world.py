@@ -14,14 +14,14 @@ from ledger import accounts, clock, exact_json, inputs, prices
 from ledger import destinations as stored
 from ledger.grants.terms import Terms
 from ledger.models import Instance, Operation, Task
+from ledger.tasks import Claim
 from recovery.agent import corrections, loop, submitting, takeover
-from recovery.agent.dialogue import endpoints, plans
+from recovery.agent.dialogue import endpoints
 from recovery.agent.dialogue.models import Endpoint
 from recovery.agent.outside import attempts
 from recovery.agent.workspace.sources import NewSource
 from recovery.engine import destinations, grants
 from recovery.engine.operations import sending
-from recovery.engine.operations.shortcut import Shortcut
 from recovery.engine.questions import asking, deciding
 from recovery.engine.reconcile import lookups
 from recovery.jobs import sweeper
@@ -170,10 +170,9 @@ class Sender:
 
     def __init__(self, worker, task):
         self.worker = worker
-        self.claim = loop.take_up(task.id, worker.id)
+        self.claim = Claim.of(loop.take_up(task.id, worker.id))
         first = task.steps.filter(operation__open=True).first().operation
-        self.shortcut = Shortcut(self.claim)
-        while not isinstance(step := begin(first, self.claim, self.shortcut), sending.Begun):
+        while not isinstance(step := begin(first, self.claim), sending.Begun):
             lookups.look_up(step.situation)
         self.begun = step
 
@@ -182,7 +181,7 @@ class Sender:
         return self
 
     def record(self):
-        sending.record_first(self.begun, self.sent, self.claim, self.shortcut)
+        sending.record(self.begun, self.sent, self.claim)
         return self
 
     def freeze(self):
@@ -192,13 +191,12 @@ class Sender:
         kill(self.worker)
 
 
-def begin(operation, claim, shortcut):
+def begin(operation, claim):
     """As the loop does it."""
-    by_shortcut = not plans.exists(claim.task_id) and shortcut.begin(operation)
-    step = by_shortcut or sending.begin(operation.id, claim)
+    step = sending.begin(operation.id, claim)
     if isinstance(step, sending.Unprepared) and sending.prepare(step, claim):
-        return sending.begin(operation.id, claim, prepared=True)
-    return step
+        step = sending.begin(operation.id, claim, prepared=True)
+    return None if isinstance(step, sending.Resting) else step
 
 
 def freeze(worker):

@@ -25,8 +25,10 @@ class Deadlines:
 
 
 def propose(request: Mapping[str, Any]) -> Steps[Operation]:
+    """It returns once Capyweb has done what it can do at once."""
     body = {name: value for name, value in request.items() if value is not None}
-    return Operation._read((yield from patiently(Request("POST", "/operations", body), seconds=PATIENCE_SECONDS)))
+    post = Request("POST", f"/operations?seen=working&wait={_WORK_SECONDS}", body, held_for=_WORK_SECONDS)
+    return Operation._read((yield from patiently(post, seconds=PATIENCE_SECONDS)))
 
 
 def read(operation_id: str, *, seen: str = "", seconds: float = 0) -> Steps[Operation]:

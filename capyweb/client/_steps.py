@@ -16,6 +16,7 @@ import simplejson
 
 from capyweb.client._types import CapywebError
 
+_FIRST_PAUSE, _AFTER_A_HOLD = 0.25, 4  # seconds
 T = TypeVar("T")
 _TIMEOUT_SECONDS = 15
 
@@ -156,11 +157,13 @@ def _read(response: httpx2.Response) -> dict[str, Any]:
 
 def patiently(request: Request, *, seconds: float) -> Steps[dict[str, Any]]:
     """Only for a request that is safe to repeat."""
-    ends, pause = time.monotonic() + seconds, 0.25
+    ends, pause = time.monotonic() + seconds, _FIRST_PAUSE
     while True:
         try:
             return (yield request)  # type: ignore[no-any-return]
         except Busy as busy:
+            if request.held_for and pause == _FIRST_PAUSE:  # it may have been held for all of its time
+                ends = max(ends, time.monotonic() + min(seconds, _AFTER_A_HOLD))
             if time.monotonic() + max(pause, busy.seconds) > ends:
                 raise CapywebError(str(busy), busy.status) from busy.__cause__
             yield Sleep(max(pause, busy.seconds))

@@ -1,32 +1,49 @@
-"""Django's PostgreSQL backend, but the connection of a finished request or job is kept for the next.
+"""Django's PostgreSQL backend, with two changes to how a caller waits for a connection from the pool."""
 
-CONN_MAX_AGE does not do that under ASGI, where each request has a thread of its own. Django's pool does, but while the
-database is away it makes callers wait, hides the reason, and backs off. Here they still fail at once.
-"""
-
+import select
+import threading
+import time
 from typing import Any
 
-from django.db.backends.postgresql import base, operations
+import psycopg
+from django.db.backends.postgresql import base
+from psycopg_pool import PoolTimeout
 
-from capyweb.database import spares
-
-
-class _Operations(operations.DatabaseOperations):
-    def last_executed_query(self, cursor: Any, sql: Any, params: Any) -> Any:
-        """Django's log of queries would have None for a statement whose plan was kept."""
-        return super().last_executed_query(cursor, sql, params) or sql
+_LONGEST_QUEUE_SECONDS = 60
+_PROBE_SECONDS = 1
+_probing = threading.Lock()  # or a crowd would use up the server's connections with asking whether it is there
 
 
 class DatabaseWrapper(base.DatabaseWrapper):
-    ops_class = _Operations
+    served_at = 0.0  # when any thread last got a connection
 
     def get_new_connection(self, conn_params: dict[str, Any]) -> Any:
-        return spares.of_this_process().take() or super().get_new_connection(conn_params)
+        """Callers queue while the pool is busy. While the database is away they fail at once, with the reason."""
+        if not self.pool:
+            return super().get_new_connection(conn_params)
+        give_up_at = time.monotonic() + _LONGEST_QUEUE_SECONDS
+        while True:
+            began = time.monotonic()
+            try:
+                connection = super().get_new_connection(conn_params)
+            except PoolTimeout:
+                if began > give_up_at:
+                    raise
+                if self.served_at < began and _probing.acquire(timeout=_PROBE_SECONDS):
+                    try:
+                        psycopg.connect(**conn_params).close()
+                    finally:
+                        _probing.release()
+                continue
+            if not _was_dropped(connection):
+                DatabaseWrapper.served_at = time.monotonic()
+                return connection
+            connection.close()
+            self.pool.putconn(connection)
 
-    def close_if_unusable_or_obsolete(self) -> None:
-        """Called between requests and jobs. `close` still ends the session, and with it whatever that holds."""
-        if self.connection and self.autocommit and not self.in_atomic_block and not self.errors_occurred:
-            connection, self.connection = self.connection, None
-            spares.of_this_process().keep(connection)
-        else:
-            super().close_if_unusable_or_obsolete()
+
+def _was_dropped(connection: psycopg.Connection) -> bool:
+    """An idle connection has something to read only if the server has ended it. The pool's own check costs a query."""
+    poll = select.poll()
+    poll.register(connection.fileno(), select.POLLIN)
+    return bool(poll.poll(0))

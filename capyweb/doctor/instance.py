@@ -6,12 +6,14 @@ from django.conf import settings
 from django.core.exceptions import ImproperlyConfigured
 from django.db import connection
 
+from capyweb.database import pool
 from capyweb.doctor.diagnosis import Diagnosis, fault, ok, warning
 from ledger import accounts, clock, instance, vault
 from ledger.models import DestinationVersion, SecondFactor, SigningKey, Unsealed
 from recovery.agent.dialogue.models import EndpointVersion
 from recovery.notify.models import Channel
 from recovery.runtime import presence
+from recovery.runtime.models import Job
 from recovery.web import health, words
 
 # A machine with another key seals what is saved through it under that key, so the newest of each kind is tried too.
@@ -22,7 +24,7 @@ _ENCRYPTED = {
     "a channel's settings": Channel.objects.exclude(encrypted="").reverse().values_list("encrypted", flat=True),
     "a second factor": SecondFactor.objects.order_by("-id").values_list("encrypted_key", flat=True),
 }
-_FOR_THE_WEB = 20  # connections: each request in flight has one
+
 _SEALED_WITHIN = timedelta(minutes=5)
 
 
@@ -47,7 +49,8 @@ def _opens(encrypted: str) -> bool:
 
 def connection_limit() -> Diagnosis:
     # Those that are alive on any machine, or else those that `up` would start here.
-    processes = max(len(presence.live_workers()), 2 * settings.WORKER_PROCESSES + 1)
+    alive = [worker for worker in presence.live_workers() if worker.job in (Job.AGENT, Job.RECOVERY)]
+    processes = max(len(alive), 2 * settings.WORKER_PROCESSES)
     with connection.cursor() as cursor:
         cursor.execute(
             """
@@ -59,13 +62,12 @@ def connection_limit() -> Diagnosis:
             """
         )
         (limit,) = cursor.fetchone()
-    needed = 2 * processes + _FOR_THE_WEB
-    found = (
-        f"{limit} are allowed. {processes} worker processes take {2 * processes}, and the pages need {_FOR_THE_WEB}."
-    )
+    # Each process has one connection for its presence, besides its pool. The sweeper has two.
+    needed = processes * (pool.size_for_a_worker() + 1) + pool.FOR_THE_WEB + 3
+    found = f"{limit} are allowed. At their busiest, {processes} worker processes and the rest take {needed}."
     if limit >= needed:
         return ok(found)
-    return (warning if limit > 2 * processes else fault)(
+    return (warning if limit > 2 * (processes + 2) else fault)(
         found,
         f"Allow at least {needed}, in max_connections and any CONNECTION LIMIT of the role or the database. "
         "Or lower CAPYWEB_WORKER_PROCESSES.",

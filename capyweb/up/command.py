@@ -48,10 +48,10 @@ def up(folder: DataFolder, *, port: int, demo: bool, main: Main) -> None:
         web, *workers = parts = _parts(folder, port, main)
         practice = Child("Demo", python("capyweb.demo", address), folder.run)
         supervisor, finished = Supervisor(), threading.Event()
-        # These two outlast the workers: agents report their answers to one, and the demo's sends go to the other.
-        stack.callback(children.stop, [web, practice], patience=_SECONDS_TO_STOP)
+        # The web outlasts the workers, since agents report their answers to it. The demo's sends go to `practice`.
+        stack.callback(children.stop, [practice], patience=_SECONDS_TO_STOP)
         stack.callback(finished.set)
-        stack.callback(finishing.finish, workers, supervisor)
+        stack.callback(finishing.finish, [workers, [web]], supervisor)
         stack.callback(stop.set)
         for child in (*own_servers, *parts):
             supervisor.watch(child)

@@ -18,20 +18,22 @@ log = logging.getLogger("capyweb.up")
 _SECONDS_BETWEEN_LOOKS = 0.5
 
 
-def finish(workers: Sequence[Child], supervisor: Supervisor) -> None:
+def finish(stages: Sequence[Sequence[Child]], supervisor: Supervisor) -> None:
     """The supervisor keeps its other children alive meanwhile: an answer needs the database to be recorded in."""
     over = threading.Event()
     is_urgent: list[bool] = []  # not an Event, whose lock a signal handler must not take
     draining.on_next_signal(lambda: is_urgent.append(True))
     threading.Thread(target=_say_what_is_awaited, args=[over], daemon=True).start()
-    for worker in workers:
-        supervisor.forget(worker)
-        worker.ask_to_stop()
     deadline = time.monotonic() + draining.LONGEST_SECONDS
-    while any(worker.is_running for worker in workers) and not is_urgent and time.monotonic() < deadline:
-        supervisor.tick()
-        time.sleep(TICK / 2)
+    for stage in stages:
+        for worker in stage:
+            supervisor.forget(worker)
+            worker.ask_to_stop()
+        while any(worker.is_running for worker in stage) and not is_urgent and time.monotonic() < deadline:
+            supervisor.tick()
+            time.sleep(TICK / 2)
     over.set()
+    workers = [worker for stage in stages for worker in stage]
     if any(worker.is_running for worker in workers):
         log.warning("Stopping at once. Whatever was being sent is recovered at the next start.")
     children.stop(workers, patience=0)

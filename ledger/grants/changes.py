@@ -4,14 +4,13 @@ from datetime import datetime, timedelta
 from uuid import UUID
 
 from django.db import transaction
-from django.db.models import QuerySet
 
 from ledger import events
 from ledger.accounts import require_owner
 from ledger.grants.coverage import Gap, Need, amount_used, base_version, gaps_in
 from ledger.grants.terms import Terms
 from ledger.models import Account, Change, Grant, GrantVersion, Operation
-from ledger.queries import compiled, insert, update
+from ledger.writes import add, insert, update
 
 # Long enough to sit out a pause or an outage, short enough that nobody is surprised by the send.
 AUTHORIZED_FOR = timedelta(hours=24)
@@ -63,21 +62,15 @@ def authorize(grant: Grant, need: Need, *, by: Account, now: datetime) -> None:
 
 def reserve(grant: Grant, operation: Operation, effects: int) -> None:
     """Moves what the operation holds on the grant from `operation.effects` to `effects`."""
-    operations, amounts = used_after(grant, operation, effects)
-    update(grant, operations_used=operations, amounts_used=amounts)
-
-
-def used_after(grant: Grant, operation: Operation, effects: int) -> tuple[int, dict[str, str]]:
-    """The operations and the amounts that `reserve` would leave used."""
-    amounts = dict(grant.amounts_used)
+    if more := bool(effects) - bool(operation.effects):
+        add(grant, "operations_used", more)
     if money := operation.money:
         used = amount_used(grant, money.currency) + money.amount * (effects - operation.effects)
-        amounts[money.currency] = f"{used:f}"
-    return grant.operations_used + bool(effects) - bool(operation.effects), amounts
+        update(grant, amounts_used=grant.amounts_used | {money.currency: f"{used:f}"})
 
 
 def _add_version(grant: Grant, change: Change, terms: object, by: Account, **for_one_operation: object) -> None:
-    number = (_latest_number.first(grant.id) or 0) + 1
+    number = (_latest_number(grant.id) or 0) + 1
     version = GrantVersion(grant=grant, number=number, change=change, terms=terms, by=by, **for_one_operation)
     insert(version)
     details: dict[str, object] = {"version": version.number, "holder": grant.holder.name, "terms": terms}
@@ -91,6 +84,5 @@ def _add_version(grant: Grant, change: Change, terms: object, by: Account, **for
     events.record(f"grant.{change}", grant, by=by, **details)
 
 
-@compiled
-def _latest_number(grant_id: UUID) -> QuerySet[GrantVersion, int]:
-    return GrantVersion.objects.filter(grant=grant_id).order_by("-number").values_list("number", flat=True)[:1]
+def _latest_number(grant_id: UUID) -> int | None:
+    return GrantVersion.objects.filter(grant=grant_id).order_by("-number").values_list("number", flat=True).first()

@@ -8,12 +8,9 @@ from enum import StrEnum
 from functools import lru_cache
 from uuid import UUID
 
-from django.db.models import QuerySet
-
 from ledger.grants import resources
 from ledger.grants.terms import Allowance, Terms
 from ledger.models import Change, Grant, GrantVersion, Operation
-from ledger.queries import compiled
 
 
 class Gap(StrEnum):
@@ -51,7 +48,8 @@ class Coverage:
 
 def base_version(grant: Grant) -> GrantVersion:
     """The newest version that speaks for the whole grant, not for one operation."""
-    return _base_version.get(grant.id)
+    versions = GrantVersion.objects.filter(grant=grant.id).exclude(change=Change.AUTHORIZED)
+    return versions.select_related("by").latest("number")
 
 
 @lru_cache(maxsize=1024)  # a version never changes
@@ -59,12 +57,10 @@ def terms_of(version: GrantVersion) -> Terms:
     return Terms.model_validate(version.terms)
 
 
-def assess(grant: Grant, need: Need, now: datetime) -> Coverage:
-    base = base_version(grant)
+def assess(grant: Grant, base: GrantVersion, need: Need, now: datetime) -> Coverage:
+    """By its terms, and by what an owner has authorized for this operation alone."""
     covered, operation = by_its_terms(grant, base, need, now), need.operation
-    if authorized := _authorization.first(
-        grant.id, base.number, operation.id, operation.approval_digest, need.effects, now
-    ):
+    if authorized := _authorization(grant.id, base.number, operation.id, operation.approval_digest, need.effects, now):
         left = tuple(gap for gap in covered.gaps if gap not in authorized.waives)
         return Coverage(version=authorized, gaps=left, ask_first=False)
     return covered
@@ -124,21 +120,18 @@ def _allowances(terms: Terms, operation: Operation) -> list[list[Allowance]]:
     ]
 
 
-@compiled
-def _base_version(grant_id: UUID) -> QuerySet[GrantVersion]:
-    versions = GrantVersion.objects.filter(grant=grant_id).exclude(change=Change.AUTHORIZED)
-    return versions.select_related("by").order_by("-number")[:1]
-
-
-@compiled
 def _authorization(
     grant_id: UUID, base_number: int, operation_id: UUID, approval_digest: str, effects: int, now: datetime
-) -> QuerySet[GrantVersion]:
-    return GrantVersion.objects.filter(
-        grant=grant_id,
-        operation=operation_id,
-        approval_digest=approval_digest,
-        number__gt=base_number,  # a revocation ends those before it
-        effects__gte=effects,
-        until__gt=now,
-    ).order_by("-number")[:1]
+) -> GrantVersion | None:
+    return (
+        GrantVersion.objects.filter(
+            grant=grant_id,
+            operation=operation_id,
+            approval_digest=approval_digest,
+            number__gt=base_number,  # a revocation ends those before it
+            effects__gte=effects,
+            until__gt=now,
+        )
+        .order_by("-number")
+        .first()
+    )

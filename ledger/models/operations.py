@@ -1,5 +1,6 @@
 from datetime import datetime
-from typing import Any
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
 
 from django.contrib.postgres.fields import ArrayField
 from django.db import models
@@ -10,6 +11,9 @@ from ledger.models.destinations import Destination, DestinationVersion
 from ledger.models.grants import GrantVersion
 from ledger.models.tasks import Task
 from ledger.money import Money
+
+if TYPE_CHECKING:
+    from ledger.models.evidence import Evidence
 
 
 class State(models.TextChoices):
@@ -128,6 +132,19 @@ class Operation(models.Model):
             models.Index(name="operation_setback", fields=["task"], condition=SETBACK),
             models.Index(name="operation_alarming", fields=["alarm"], condition=~Q(alarm="")),
         ]
+
+    @cached_property
+    def all_attempts(self) -> list["Attempt"]:
+        """Oldest first, and read once. The journal keeps this list and the next up to date as it writes."""
+        return list(self.attempts.select_related("destination_version"))
+
+    @cached_property
+    def all_evidence(self) -> list["Evidence"]:
+        return list(self.evidence.defer("body"))
+
+    @property
+    def attempt_in_flight(self) -> "Attempt | None":
+        return next((attempt for attempt in self.all_attempts if attempt.in_flight), None)
 
     @property
     def arguments(self) -> dict[str, Any]:

@@ -37,6 +37,7 @@ class Task(models.Model):
     goal = models.TextField()
     digest = models.TextField()  # of the request, to tell a repeat from a conflict
     has_checks = models.BooleanField(default=False)
+    has_model = models.BooleanField(default=False, db_default=False)  # which chooses its steps
     submitted_by = models.ForeignKey(Account, models.PROTECT, related_name="+")
     grant = models.ForeignKey(Grant, models.PROTECT, related_name="tasks")
     created_at = models.DateTimeField(db_default=Now())

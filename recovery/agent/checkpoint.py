@@ -5,7 +5,6 @@ The API returns these shapes and interruptions store them, so a field may be add
 
 from collections import defaultdict
 from datetime import datetime
-from functools import cache
 from typing import Any
 from uuid import UUID
 
@@ -15,7 +14,6 @@ from pydantic import BaseModel
 from ledger.grants import coverage
 from ledger.models import Change, GrantVersion, Operation, State, Task
 from ledger.models.operations import BULKY_OF_OPERATION
-from ledger.queries import compiled
 from recovery.agent import checks, deliveries, models
 from recovery.agent.deliveries import Delivery
 from recovery.agent.workspace import artifacts, staleness
@@ -146,7 +144,7 @@ def build(
     carried = deliveries.of(task.id, inputs, most=None if judge else deliveries.RECENT)
     carries, sent = _by_operation(carried), _sent_versions(carried)
     unsettled = [_action(step, stale, carries) for step in _unsettled(task.id)]
-    settled = [_action(step, stale, carries) for step in _settled(latest)(task.id)]
+    settled = [_action(step, stale, carries) for step in _settled(task.id, latest)]
     return Checkpoint(
         asked=Asked(
             goal=task.goal,
@@ -184,25 +182,21 @@ def build(
     )
 
 
-@compiled
-def _corrections(task_id: UUID, moment: datetime) -> QuerySet[models.Correction]:
-    return models.Correction.objects.filter(task=task_id, at__lte=moment).select_related("by")
+def _corrections(task_id: UUID, moment: datetime) -> list[models.Correction]:
+    return list(models.Correction.objects.filter(task=task_id, at__lte=moment).select_related("by"))
 
 
-@compiled
-def _asked_about(task_id: UUID, moment: datetime) -> QuerySet[Question, tuple[UUID, list[str]]]:
+def _asked_about(task_id: UUID, moment: datetime) -> list[tuple[UUID, list[str]]]:
     questions = Question.objects.filter(task=task_id, closed_at=None, asked_at__lte=moment)
-    return questions.values_list("operation_id", "changes")
+    return list(questions.values_list("operation_id", "changes"))
 
 
-@compiled
-def _unsettled(task_id: UUID) -> QuerySet[Step]:
-    return _steps(task_id).filter(_IN_DOUBT)
+def _unsettled(task_id: UUID) -> list[Step]:
+    return list(_steps(task_id).filter(_IN_DOUBT))
 
 
-@cache
-def _settled(most: int | None) -> compiled[UUID, Step]:
-    return compiled(lambda task_id: _steps(task_id).exclude(_IN_DOUBT).reverse()[:most])
+def _settled(task_id: UUID, most: int | None) -> list[Step]:
+    return list(_steps(task_id).exclude(_IN_DOUBT).reverse()[:most])
 
 
 def _steps(task_id: UUID) -> QuerySet[Step]:
@@ -261,7 +255,7 @@ def _action(step: Step, stale: dict[UUID, list[str]], carries: dict[UUID, list[C
 
 
 def _grant(task: Task, moment: datetime) -> Grant:
-    grant, version = task.grant, _grant_version.get(task.grant_id, moment)
+    grant, version = task.grant, _grant_version(task.grant_id, moment)
     expired = version.change == Change.ISSUED and coverage.terms_of(version).expires_at <= moment
     return Grant(
         id=grant.id,
@@ -273,7 +267,6 @@ def _grant(task: Task, moment: datetime) -> Grant:
     )
 
 
-@compiled
-def _grant_version(grant_id: UUID, moment: datetime) -> QuerySet[GrantVersion]:
+def _grant_version(grant_id: UUID, moment: datetime) -> GrantVersion:
     versions = GrantVersion.objects.filter(grant=grant_id).exclude(change=Change.AUTHORIZED)
-    return versions.filter(Q(created_at__lte=moment) | Q(number=1)).order_by("-number")[:1]
+    return versions.filter(Q(created_at__lte=moment) | Q(number=1)).order_by("-number")[:1].get()

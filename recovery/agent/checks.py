@@ -6,7 +6,6 @@ from typing import Annotated, Any, Literal
 from uuid import UUID
 
 import jsonschema_rs
-from django.db.models import QuerySet
 from pydantic import Field
 from pydantic_core import SchemaError, SchemaValidator, core_schema
 
@@ -16,7 +15,6 @@ from ledger.grants import coverage, resources
 from ledger.inputs import NOT_BLANK, STORABLE, Input, Line, Name, Prose, parse
 from ledger.models import Change, Layer, Operation, Outcome, State, Task
 from ledger.models.operations import SETBACK
-from ledger.queries import compiled
 from recovery.agent import deliveries
 from recovery.agent.deliveries import Delivery
 from recovery.agent.models import Check
@@ -168,9 +166,8 @@ def _problems(task: Task) -> Iterable[TaskProblem]:
     return _problems_of(task.id) if task.has_checks else []
 
 
-@compiled
-def _problems_of(task_id: UUID) -> QuerySet[TaskProblem]:
-    return TaskProblem.objects.filter(task=task_id).defer("declared")
+def _problems_of(task_id: UUID) -> list[TaskProblem]:
+    return list(TaskProblem.objects.filter(task=task_id).defer("declared"))
 
 
 def _promise(row: TaskProblem) -> str:
@@ -308,6 +305,5 @@ def _schema(schema: dict[str, Any]) -> jsonschema_rs.Validator:
     )
 
 
-@compiled
-def _declared(task_id: UUID) -> QuerySet[Check]:
-    return Check.objects.filter(task=task_id)
+def _declared(task_id: UUID) -> list[Check]:
+    return list(Check.objects.filter(task=task_id))

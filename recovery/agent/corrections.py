@@ -70,7 +70,7 @@ def _changing(task_id: UUID, by: Account) -> Iterator[tuple[Task, datetime]]:
         task, now = lock_task(task_id), clock.now()
         if not task.answers_to(by):
             raise Forbidden("Only an owner, or the agent that submitted a task, can change it.")
-        if not plans.exists(task_id):
+        if not task.has_model:
             raise Conflict("This task has fixed steps, and no model to tell.")
         if not plans.may_go_on(task):
             raise Conflict(f"This task has already {task.status}.")

@@ -3,14 +3,10 @@
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import cache
 from typing import Any
 from uuid import UUID
 
-from django.db.models import QuerySet
-
 from ledger.models import Outcome, Task
-from ledger.queries import compiled
 from recovery.agent.dialogue.models import Plan
 from recovery.agent.models import Fault
 from recovery.agent.workspace.staleness import BuiltOn, Inputs
@@ -67,7 +63,7 @@ class Delivery:
 
 def of(task_id: UUID, inputs: Inputs, *, most: int | None = None) -> list[Delivery]:
     """Oldest first, with those that have not gone out."""
-    found = [Delivery(position + 1, *rest) for position, *rest in reversed(_carried(most)(task_id))]
+    found = [Delivery(position + 1, *rest) for position, *rest in reversed(_carried(task_id, most))]
     # By artifact and destination, whom its latest text has reached.
     reached = defaultdict[tuple[str, int], list[set[str]]](list)
     for each in found:
@@ -121,8 +117,7 @@ def _unapproved(delivery: Delivery, built_on: BuiltOn, inputs: Inputs) -> tuple[
     return tuple(change for change in changes if change not in shown)
 
 
-@cache
-def _carried(most: int | None) -> compiled[UUID, tuple[Any, ...]]:
+def _carried(task_id: UUID, most: int | None) -> list[tuple[Any, ...]]:
     version = "operation__premise__carries"
     columns = [
         "position",
@@ -134,9 +129,5 @@ def _carried(most: int | None) -> compiled[UUID, tuple[Any, ...]]:
             for column in ("number", "sha256", "built_on")
         ),
     ]
-
-    def build(task_id: UUID) -> QuerySet[Step, tuple[Any, ...]]:
-        steps = Step.objects.filter(task=task_id, operation__premise__carries__artifact__task=task_id)
-        return steps.values_list(*columns).order_by("-position", f"-{version}__id")[:most]
-
-    return compiled(build)
+    steps = Step.objects.filter(task=task_id, operation__premise__carries__artifact__task=task_id)
+    return list(steps.values_list(*columns).order_by("-position", f"-{version}__id")[:most])

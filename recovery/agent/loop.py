@@ -1,113 +1,100 @@
 """One pass over a task: run the steps that its planner chooses, then let go. A task that waits holds no worker."""
 
 import time
-from collections.abc import Iterator
-from datetime import datetime
 from uuid import UUID
 
 from django.db import transaction
-from django.db.models import QuerySet
 
 from ledger import clock, costs, journal, logs, tasks
-from ledger.locks import lock_operation, lock_operations, lock_task
+from ledger.locks import lock_operation, lock_operations, lock_task, lock_task_alone, lock_task_if_free
 from ledger.models import Finding, Operation, State, Status, Task
-from ledger.queries import compiled
 from ledger.tasks import Claim, Superseded
-from recovery.agent import history
-from recovery.agent.dialogue import plans
+from recovery.agent import history, takeover
 from recovery.agent.planners import fixed, model
 from recovery.engine.models import Step
 from recovery.engine.operations import sending
-from recovery.engine.operations.shortcut import Shortcut
-from recovery.runtime import live, stopping, wakeups
-from recovery.runtime.models import Wakeup
+from recovery.runtime import live, runner, shares, stopping, wakeups
 
 # After this long a task goes to the back of the queue, so that a long one does not hold up others.
 _PASS_SECONDS = 5
-_IN_TURN_SECONDS = 0.5  # after which the send under way is the last, and the history catches up with the journal
 
 
-def run(task_id: UUID, *, worker: int) -> None:
-    if not stopping.is_asked() and (claim := take_up(task_id, worker)):
-        started = time.monotonic()
+def run_here(task_id: UUID) -> None:
+    """`run`, as a job of this process. After an error the task is taken over, exactly as if the process had died."""
+    assert runner.current
+    heartbeat = runner.current.heartbeat
+    worker = heartbeat.identity()
+    try:
+        if not run(task_id, worker=worker):
+            heartbeat.renew()  # the pass may have ended because this identity is lost
+    except BaseException:
         try:
-            _pass(claim)
-        except Superseded:
-            wakeups.wake([task_id])  # whatever cut the pass short, its work is still to do
-        _release(claim, seconds=time.monotonic() - started)
+            takeover.give_up(task_id, worker=worker)
+        except BaseException:
+            heartbeat.abandon(worker)  # which gives up the other tasks of this process too
+        raise
+
+
+def run(task_id: UUID, *, worker: int) -> bool:
+    """False if the worker lost the task in mid-pass, or was asked to stop."""
+    if stopping.is_asked() or not (task := take_up(task_id, worker)):
+        return True
+    claim, started, is_through, is_held = Claim.of(task), time.monotonic(), False, True
+    try:
+        with shares.agents.taken(task.submitted_by_id, by_task=task_id):
+            is_through = _pass(task, claim)
+    except shares.Busy as busy:
+        wakeups.wake_at(task_id, clock.now() + busy.retry_after)
+    except Superseded:
+        wakeups.wake([task_id], publish=False)  # whatever cut the pass short, its work is still to do
+        is_held = False
+    _release(claim, seconds=time.monotonic() - started, is_through=is_through)
+    return is_held
 
 
 @transaction.atomic
-def take_up(task_id: UUID, worker: int) -> Claim | None:
+def take_up(task_id: UUID, worker: int) -> Task | None:
     """None if there is nothing to attend to, or another worker has the task."""
-    task = _lock_if_free.first(task_id)
-    if task is None or not _due_wakeup(task_id, clock.now()):
-        return None
-    task.wakeups.all().delete()
-    if task.parked:
+    task = lock_task_if_free(task_id)
+    if task is None or not wakeups.use_up(task_id) or task.parked:
         return None
     if (task.denied_operation and not task.denied_operation.denied) or _is_disputed(task):
         tasks.resume(task)
+    tasks.claim(task, worker=worker)
     live.announce()
-    return tasks.claim(task, worker=worker)
+    return task
 
 
 def _is_disputed(task: Task) -> bool:
     """It completed on another task's operation, and an owner has since said that its result is wrong."""
-    disputed = task.steps.filter(operation__open=True, operation__evidence__finding=Finding.DISPUTED)
-    return task.status == Status.COMPLETED and disputed.exists()
+    if task.status != Status.COMPLETED:
+        return False
+    return task.steps.filter(operation__open=True, operation__evidence__finding=Finding.DISPUTED).exists()
 
 
-@compiled
-def _lock_if_free(task_id: UUID) -> QuerySet[Task]:
-    return Task.objects.select_for_update(no_key=True, skip_locked=True).filter(id=task_id, worker=None)
-
-
-@compiled
-def _due_wakeup(task_id: UUID, now: datetime) -> QuerySet[Wakeup]:
-    return wakeups.due(now).filter(task=task_id)[:1]
-
-
-def _pass(claim: Claim) -> None:
-    planner, shortcut = model.moves if plans.exists(claim.task_id) else fixed.moves, Shortcut(claim)
+def _pass(task: Task, claim: Claim) -> bool:
+    """False if its time ran out before the planner had come to an end."""
     ends = time.monotonic() + _PASS_SECONDS
-    for move in planner(claim):
+    for step in model.moves(claim) if task.has_model else fixed.moves(task):
         stopping.check()
-        match move:
-            case fixed.InTurn(steps):
-                _run_in_turn(steps, claim, shortcut, ends=min(ends, time.monotonic() + _IN_TURN_SECONDS))
-            case Step():
-                _run(move, claim)
-            case None if time.monotonic() > ends:
-                wakeups.wake([claim.task_id])
-                return
-        logs.concern(task=claim.task_id)
+        if step:
+            _run(step, task, claim)
+        elif time.monotonic() > ends:
+            wakeups.wake([task.id], publish=False)
+            return False
+        logs.concern(task=task.id)
+    return True
 
 
-def _run_in_turn(steps: Iterator[Step], claim: Claim, shortcut: Shortcut, *, ends: float) -> None:
-    """Their results are stored together afterwards. If the worker dies first, the takeover stores them."""
-    taken: list[Step] = []
-
-    def operations() -> Iterator[Operation]:
-        for step in steps:
-            taken.append(step)
-            yield step.operation
-            if time.monotonic() > ends:
-                return
-
-    sending.advance_in_turn(operations(), claim, shortcut)
-    if done := [step for step in taken if not step.operation.open]:
-        history.catch_up(done, claim)
-
-
-def _run(step: Step, claim: Claim) -> None:
-    logs.concern(task=claim.task_id, operation=step.operation_id)
-    if step.operation.open and (step.operation.task_id == claim.task_id or _adopt(step.operation, claim)):
-        sending.advance(step.operation, claim)
+def _run(step: Step, task: Task, claim: Claim) -> None:
+    logs.concern(task=task.id, operation=step.operation_id)
+    if step.operation.open and (step.operation.task_id == task.id or _adopt(step.operation, claim)):
+        step.operation = sending.advance(step.operation, claim)
     elif step.operation.open:
         with transaction.atomic():  # a change that is under way may not know of our step, and so would not wake us
-            lock_operation(step.operation_id)
-    history.catch_up([step], claim)
+            step.operation = lock_operation(step.operation_id)
+    if task.has_model:
+        history.catch_up([step], claim)
 
 
 @transaction.atomic
@@ -128,9 +115,15 @@ def _adopt(operation: Operation, claim: Claim) -> bool:
 
 
 @transaction.atomic
-def _release(claim: Claim, *, seconds: float) -> None:
-    task = lock_task(claim.task_id)
-    costs.record_pass(task.id, claim.fence, seconds=seconds, at=clock.now())
-    if claim.holds(task):
-        tasks.release(task)
-        live.announce()
+def _release(claim: Claim, *, seconds: float, is_through: bool) -> None:
+    task, now = lock_task_alone(claim.task_id), clock.now()
+    costs.record_pass(task.id, claim.fence, seconds=seconds, at=now)
+    if not claim.holds(task):
+        return
+    if not task.has_model:
+        steps = history.note_all(task.id, now)
+        if is_through:
+            fixed.conclude(task, steps, now)
+    tasks.release(task)
+    wakeups.publish_if_due(task.id)
+    live.announce()

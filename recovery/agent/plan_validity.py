@@ -7,13 +7,12 @@ from collections.abc import Iterator
 from datetime import datetime
 from uuid import UUID
 
-from django.db.models import F, Q, QuerySet
+from django.db.models import F, Q
 from pydantic import BaseModel
 
 from ledger.grants import resources
 from ledger.models import DestinationVersion, Event, Operation, Outcome, State, Task
 from ledger.models.operations import BULKY, SETBACK
-from ledger.queries import Among, compiled
 from recovery.agent.models import Premise
 from recovery.agent.workspace import staleness
 from recovery.agent.workspace.models import ArtifactVersion
@@ -42,7 +41,7 @@ def picture(task: Task, now: datetime) -> ContextSnapshot:
     inputs = staleness.present(task.id)
     return ContextSnapshot(
         at=now,
-        last_event=_last_event.first(task.id) or 0,
+        last_event=_last_event(task.id) or 0,
         sources={name: each.fingerprint for name, each in inputs.sources.items()},
         recipients=inputs.recipients_fingerprint,
         corrections=len(inputs.correctors),
@@ -52,30 +51,28 @@ def picture(task: Task, now: datetime) -> ContextSnapshot:
     )
 
 
-@compiled
-def _last_event(task_id: UUID) -> QuerySet[Event, int]:
-    return Event.objects.filter(task=task_id).order_by("-id").values_list("id", flat=True)[:1]
+def _last_event(task_id: UUID) -> int | None:
+    return Event.objects.filter(task=task_id).order_by("-id").values_list("id", flat=True).first()
 
 
-@compiled
-def _undecided(task_id: UUID) -> QuerySet[Operation, UUID]:
+def _undecided(task_id: UUID) -> list[UUID]:
     undecided = Operation.objects.filter(task=task_id, open=True).exclude(outcome=Outcome.APPLIED)
-    return undecided.values_list("id", flat=True)
+    return list(undecided.values_list("id", flat=True))
 
 
-@compiled
-def _setbacks(task_id: UUID) -> QuerySet[Operation, UUID]:
-    return Operation.objects.filter(_LASTING_SETBACK, task=task_id).values_list("id", flat=True)
+def _setbacks(task_id: UUID) -> list[UUID]:
+    return list(Operation.objects.filter(_LASTING_SETBACK, task=task_id).values_list("id", flat=True))
 
 
 def is_planned_by_model(operation: Operation) -> bool:
-    return _premise.first(operation.id, operation.task_id) is not None
+    return _premise(operation) is not None
 
 
-@compiled
-def _premise(operation_id: UUID, task_id: UUID) -> QuerySet[Premise]:
+def _premise(operation: Operation) -> Premise | None:
     """An operation that was handed over to another task has none."""
-    return Premise.objects.filter(operation=operation_id, task=task_id)
+    if not operation.task.has_model:
+        return None
+    return Premise.objects.filter(operation=operation.id, task=operation.task_id).first()
 
 
 def are_similar(one: Operation, other: Operation) -> bool:
@@ -85,7 +82,7 @@ def are_similar(one: Operation, other: Operation) -> bool:
 
 def changes(operation: Operation, version: DestinationVersion) -> list[str]:
     """A sentence for each. A decision holds only for the sentences that its question showed."""
-    if operation.state == State.CONFIRMED or not (premise := _premise.first(operation.id, operation.task_id)):
+    if operation.state == State.CONFIRMED or not (premise := _premise(operation)):
         return []
     return list(dict.fromkeys(_changes(operation, premise, version)))
 
@@ -106,10 +103,9 @@ def _changes(operation: Operation, premise: Premise, version: DestinationVersion
     yield from _changed_history(operation, premise, known)
 
 
-@compiled
-def _rewritten(operation_id: UUID) -> QuerySet[ArtifactVersion, str]:
+def _rewritten(operation_id: UUID) -> list[str]:
     carried = ArtifactVersion.objects.filter(premises=operation_id)
-    return carried.exclude(artifact__latest=F("id")).values_list("artifact__name", flat=True)
+    return list(carried.exclude(artifact__latest=F("id")).values_list("artifact__name", flat=True))
 
 
 def _changed_history(operation: Operation, premise: Premise, known: ContextSnapshot) -> Iterator[str]:
@@ -129,10 +125,9 @@ def _changed_history(operation: Operation, premise: Premise, known: ContextSnaps
             yield f"An earlier action was {'denied' if other.denied else other.outcome}: {other.summary}."
 
 
-@compiled
-def _others(task_id: UUID, operation_id: UUID, turn: int, at: datetime, undecided: list[UUID]) -> QuerySet[Operation]:
+def _others(task_id: UUID, operation_id: UUID, turn: int, at: datetime, undecided: list[UUID]) -> list[Operation]:
     is_later = Q(premise__turn__gt=turn) | Q(created_at__gt=at)
     went_later = Q(is_later, premise__task=task_id, premise__turn__gte=turn, outcome=Outcome.APPLIED)
     ours = Operation.objects.filter(task=task_id).exclude(id=operation_id).defer(*BULKY)
-    others = ours.filter(_LASTING_SETBACK | Q(Among("id", undecided))).union(ours.filter(went_later))
-    return others.order_by("created_at")
+    others = ours.filter(_LASTING_SETBACK | Q(id__in=undecided)).union(ours.filter(went_later))
+    return list(others.order_by("created_at"))

@@ -2,7 +2,7 @@
 
 from datetime import datetime
 
-from ledger.models import Account, Operation, Status, Task
+from ledger.models import Account, Operation, Status
 from recovery.agent import control, interruptions, plan_validity
 from recovery.agent.workspace import fetching
 
@@ -12,8 +12,8 @@ compare_sources = fetching.compare
 note_lost_answer = interruptions.note_lost_answer
 
 
-def has_sources_to_fetch(task: Task) -> bool:
-    return fetching.fetched(task.id).exists()
+def has_sources_to_compare(operation: Operation) -> bool:
+    return is_planned_by_model(operation) and fetching.fetched(operation.task_id).exists()
 
 
 def note_denial(operation: Operation, *, by: Account, now: datetime) -> None:

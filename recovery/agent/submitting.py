@@ -5,7 +5,6 @@ from typing import Annotated, Any
 from uuid import UUID
 
 from django.db import IntegrityError, transaction
-from django.db.models import QuerySet
 from pydantic import Field
 
 from ledger import events, exact_json, journal
@@ -14,7 +13,6 @@ from ledger.grants.terms import Terms
 from ledger.inputs import NOT_BLANK, Input, Line, Name, Prose
 from ledger.models import Account, Grant, Role, Task
 from ledger.models.operations import BULKY
-from ledger.queries import compiled
 from recovery.agent import attainability, checks, history
 from recovery.agent.checks import MAX_CHECKS, NewCheck
 from recovery.agent.dialogue import endpoints
@@ -69,21 +67,20 @@ def submit(request: NewTask, *, by: Account, key_is_random: bool = False) -> tup
     if by.role == Role.ACCOUNTANT:
         raise Forbidden("Only an owner or an agent can submit a task.")
     digest = _digest(request)
-    task = _task.first(request.key)
+    task = _task(request.key)
     if task is None:
         try:
             return _create(request, digest, by, key_is_random=key_is_random), True
         except IntegrityError:
-            if not (task := _task.first(request.key)):
+            if not (task := _task(request.key)):
                 raise
     if task.digest != digest or not task.answers_to(by):
         raise Conflict("belongs to another task", field="key")
     return task, False
 
 
-@compiled
-def _task(key: str) -> QuerySet[Task]:
-    return Task.objects.filter(key=key)
+def _task(key: str) -> Task | None:
+    return Task.objects.filter(key=key).first()
 
 
 @transaction.atomic
@@ -92,7 +89,13 @@ def _create(request: NewTask, digest: str, by: Account, *, key_is_random: bool) 
     grant = _grant(request, by)
     has_checks = bool(request.checks or request.problems)
     task = Task.objects.create(
-        key=request.key, goal=request.goal, digest=digest, has_checks=has_checks, submitted_by=by, grant=grant
+        key=request.key,
+        goal=request.goal,
+        digest=digest,
+        has_checks=has_checks,
+        has_model=bool(request.model),
+        submitted_by=by,
+        grant=grant,
     )
     planner = {"model": request.model} if request.model else {"steps": len(request.steps)}
     events.record("task.submitted", task, by=by, key=task.key, grant=str(grant.id), **planner)
@@ -148,7 +151,7 @@ def _add_sources(task: Task, request: NewTask, by: Account) -> None:
 
 
 def _add_steps(task: Task, steps: list[NewStep]) -> None:
-    dependencies, proposals, target = _dependencies(steps), [], cache(proposing.Target)
+    dependencies, proposals, target = _dependencies(steps), [], cache(proposing.Target.named)
     for position, step in enumerate(steps):
         with inside(f"steps.{position}"):
             proposals.append(

@@ -7,16 +7,15 @@ from datetime import datetime
 from uuid import UUID
 
 from django.db import transaction
-from django.db.models import Exists, OuterRef, QuerySet
+from django.db.models import Exists, OuterRef
 
 from ledger import clock, costs, journal, tasks
 from ledger.locks import lock_operations, lock_task
 from ledger.models import Attempt, Task
 from ledger.models.operations import AGENT
-from ledger.queries import compiled
 from recovery.agent import history, interruptions
 from recovery.agent.models import Fault
-from recovery.runtime import live, presence
+from recovery.runtime import live, presence, publishing
 from recovery.runtime.wakeups import wake
 
 _CRASHED = "The process that ran it crashed or stopped responding."
@@ -29,10 +28,9 @@ def orphans(now: datetime) -> list[UUID]:
     return [task_id for task_id, worker, is_stuck in held if is_stuck or worker not in alive]
 
 
-@compiled
-def _held_tasks(cutoff: datetime) -> QuerySet[Task, tuple[UUID, int | None, bool]]:
+def _held_tasks(cutoff: datetime) -> list[tuple[UUID, int | None, bool]]:
     overdue = Attempt.objects.filter(operation__task=OuterRef("id"), ending="", deadline__lt=cutoff)
-    return Task.objects.filter(worker__isnull=False).values_list("id", "worker", Exists(overdue))
+    return list(Task.objects.filter(worker__isnull=False).values_list("id", "worker", Exists(overdue)))
 
 
 @transaction.atomic
@@ -42,16 +40,32 @@ def take_over(task_id: UUID, *, cause: str = _CRASHED, in_mid_send: str = "") ->
     if not Task.objects.select_for_update(no_key=True, skip_locked=True).filter(id=task_id).exists():
         return []
     task, now = lock_task(task_id), clock.now()
-    if task_id not in orphans(now):
-        return []
+    return _take_over(task, now, cause, in_mid_send) if task_id in orphans(now) else []
+
+
+@transaction.atomic
+def give_up(task_id: UUID, *, worker: int) -> None:
+    """A job that has failed hands its own task over. Its process lives on, but will send nothing more for it."""
+    task, now = lock_task(task_id), clock.now()
+    if task.worker == worker:
+        _take_over(task, now, _CRASHED, "")
+    for operation in lock_operations(task, attempts__worker=worker, attempts__stopped_at=None):
+        for attempt in operation.all_attempts:
+            if attempt.worker == worker and not attempt.stopped_at:
+                journal.note_stopped(operation, attempt, now)
+
+
+def _take_over(task: Task, now: datetime, cause: str, in_mid_send: str) -> list[UUID]:
     interruptions.note(task, Fault.WORKER, cause, now)
     costs.record_pass(task.id, task.fence, seconds=None, at=now)
     tasks.take_over(task)
     interrupted = lock_operations(task, attempts__ending="", attempts__worker__gt=AGENT)  # an agent's has its lease
     for operation in interrupted:
-        journal.interrupt(operation, operation.attempts.get(ending=""), now, summary=in_mid_send)
+        assert operation.attempt_in_flight
+        journal.interrupt(operation, operation.attempt_in_flight, now, summary=in_mid_send)
         journal.review_at(operation, now)
-    history.note(history.all_steps(task_id), now)
-    wake([task_id])
+    history.note_all(task.id, now)
+    publishing.on_commit(publishing.RECONCILE, [operation.id for operation in interrupted])
+    wake([task.id])
     live.announce()
     return [operation.id for operation in interrupted]

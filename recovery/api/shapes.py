@@ -13,8 +13,9 @@ from ledger.models import Account, Attempt, DestinationVersion, Evidence, Grant,
 from recovery.agent import history, reading
 from recovery.agent.dialogue import plans
 from recovery.agent.dialogue.models import Plan
-from recovery.agent.outside import progress
+from recovery.agent.outside import details, progress
 from recovery.engine.models import Step
+from recovery.engine.questions import asking
 from recovery.engine.questions.models import Decision, Question
 from recovery.runtime import presence
 
@@ -185,20 +186,26 @@ def task(row: Task, viewer: Account) -> TaskOut:
         **dict(task_brief(row, rows)),
         model=_plan(row.plan) if hasattr(row, "plan") else None,
         grant=grant(row.grant),
-        operations=[_operation(each, viewer, running=each.id in running) for each in rows],
+        operations=[
+            _operation(each, viewer, next(iter(each.questions.all()), None), running=each.id in running)
+            for each in rows
+        ],
     )
 
 
 def operation(operation_id: UUID, viewer: Account) -> OperationDetail:
-    row = _detailed(reading.operations_for(viewer)).get(id=operation_id)
-    stands, is_theirs = progress.of(row.id), reading.may_read_answers(viewer, row)
-    answer = history.answer_of(row) if is_theirs else None
+    row, holdups = details.read(operation_id, viewer)
+    stands, is_theirs = progress.of(row, holdups), reading.may_read_answers(viewer, row)
+    cleared_by = {attempt.id: attempt.cleared_by for attempt in row.all_attempts}
+    answer = history.answer_among(row, ((each, cleared_by.get(each.attempt_id or 0)) for each in row.all_evidence))
+    running = bool(row.attempt_in_flight and presence.running_operations([row.id]))
+    question = asking.open_question(row) if holdups.question_id else None
     return OperationDetail(
-        **dict(_operation(row, viewer, running=bool(presence.running_operations([row.id])))),
+        **dict(_operation(row, viewer, question, running=running)),
         status=stands.status,
         message=stands.message if is_theirs else None,
         link=stands.link,
-        answer=answer.text if answer else None,
+        answer=answer.text if answer and is_theirs else None,
     )
 
 
@@ -218,16 +225,15 @@ def _detailed(operations: QuerySet[Operation]) -> QuerySet[Operation]:
     return (
         operations.select_related("destination", "task")
         .defer("content", "task__goal")
-        .prefetch_related(
-            "attempts",
-            Prefetch("evidence", Evidence.objects.select_related("attempt", "by")),
+        .prefetch_related(  # type: ignore[no-redef]
+            Prefetch("attempts", to_attr="all_attempts"),
+            Prefetch("evidence", Evidence.objects.select_related("attempt", "by"), to_attr="all_evidence"),
             Prefetch("questions", Question.objects.filter(closed_at=None)),
         )
     )
 
 
-def _operation(row: Operation, viewer: Account, *, running: bool) -> OperationOut:
-    question = next(iter(row.questions.all()), None)
+def _operation(row: Operation, viewer: Account, question: Question | None, *, running: bool) -> OperationOut:
     with_bodies, with_evidence = reading.may_read_answers(viewer, row), reading.may_read_evidence(viewer, row)
     return OperationOut(
         id=row.id,
@@ -250,8 +256,8 @@ def _operation(row: Operation, viewer: Account, *, running: bool) -> OperationOu
         possible_duplicate=row.possible_duplicate,
         duplicate=row.duplicate,
         question=QuestionOut.model_validate(question, from_attributes=True) if question else None,
-        attempts=[_attempt(each) for each in row.attempts.all()],
-        evidence=[_evidence(each, with_body=with_bodies) for each in row.evidence.all() if with_evidence],
+        attempts=[_attempt(each) for each in row.all_attempts],
+        evidence=[_evidence(each, with_body=with_bodies) for each in row.all_evidence if with_evidence],
     )
 
 

@@ -7,6 +7,7 @@ Django keeps a thread for as long as it has a request. So a route answers at onc
 import asyncio
 import json
 import logging
+import time
 from collections.abc import Awaitable, Callable, Collection
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
@@ -23,7 +24,8 @@ from recovery.agent.outside import progress
 log = logging.getLogger(__name__)
 
 LONGEST_SECONDS = 50  # a proxy commonly gives up at 60
-_INTERVAL_SECONDS = 0.2
+_SHORTEST_PAUSE, _LONGEST_PAUSE = 0.01, 0.2  # seconds. Most waits end within moments, or not for long
+_OPERATIONS = "/api/v1/operations"
 _HOLD = "Capyweb-Hold"
 
 Message = dict[str, Any]
@@ -36,6 +38,7 @@ Application = Callable[[Message, Receive, Send], Awaitable[None]]
 class _Waiter:
     operation_id: UUID
     unwanted: Collection[str]
+    began: float = field(default_factory=time.monotonic)
     over: asyncio.Event = field(default_factory=asyncio.Event)
 
 
@@ -50,15 +53,20 @@ def hold(response: HttpResponse, operation_id: UUID, unwanted: Collection[str], 
 
 def holding(application: Application) -> Application:
     async def serve(scope: Message, receive: Receive, send: Send) -> None:
-        if scope["method"] != "GET" or not scope["path"].startswith("/api/v1/operations/"):
+        if not scope["path"].startswith(_OPERATIONS):
             return await application(scope, receive, send)
         held: bytes | None = None
+        status = 200
 
         async def send_unless_held(message: Message) -> None:
-            nonlocal held
+            nonlocal held, status
             held = held or dict(message.get("headers", ())).get(_HOLD.encode())
+            status = message.get("status", status)
             if not held:
                 await send(message)
+
+        async def send_with_first_status(message: Message) -> None:
+            await send(message | {"status": status} if message.get("status") == 200 else message)
 
         await application(scope, receive, send_unless_held)
         if not held:
@@ -69,7 +77,8 @@ def holding(application: Application) -> Application:
         try:
             await asyncio.wait([gone, waited], return_when=asyncio.FIRST_COMPLETED)
             if not gone.done():  # the token is checked again, too
-                await application(scope | {"query_string": b""}, _empty_request(then=gone), send)
+                reading = scope | {"method": "GET", "path": f"{_OPERATIONS}/{operation_id}", "query_string": b""}
+                await application(reading, _empty_request(then=gone), send_with_first_status)
         finally:
             gone.cancel()
             waited.cancel()
@@ -92,15 +101,21 @@ async def wait(operation_id: UUID, unwanted: Collection[str], seconds: float) ->
 
 async def _watch() -> None:
     """Asks PostgreSQL and not Redis, whose messages may be lost."""
-    try:
-        while waiters := list(_waiters):
-            found = await asyncio.wrap_future(_thread.submit(_read, {each.operation_id for each in waiters}))
-            for waiter in waiters:
-                if waiter.operation_id in found and found[waiter.operation_id] not in waiter.unwanted:
-                    waiter.over.set()
-            await asyncio.sleep(_INTERVAL_SECONDS)
-    finally:
-        _thread.submit(lambda: connection.close())  # looked up there: each thread has its own
+    while waiters := list(_waiters):
+        found = await asyncio.wrap_future(_thread.submit(_read, {each.operation_id for each in waiters}))
+        for waiter in waiters:
+            if waiter.operation_id in found and found[waiter.operation_id] not in waiter.unwanted:
+                waiter.over.set()
+        await _pause(since=time.monotonic())
+
+
+async def _pause(*, since: float) -> None:
+    """For a fifth of the time that the newest waiter has waited, who may come during the pause."""
+    await asyncio.sleep(_SHORTEST_PAUSE)
+    while _waiters and (paused := time.monotonic() - since) < _LONGEST_PAUSE:
+        if paused > (since - max(each.began for each in _waiters)) / 5:
+            return
+        await asyncio.sleep(2 * _SHORTEST_PAUSE)
 
 
 def _read(operation_ids: Collection[UUID]) -> dict[UUID, progress.OperationStatus]:
@@ -108,8 +123,9 @@ def _read(operation_ids: Collection[UUID]) -> dict[UUID, progress.OperationStatu
         return progress.statuses(operation_ids)
     except DatabaseError as error:
         log.debug("Waiters go on waiting: %s", error)
-        connection.close()
         return {}
+    finally:
+        connection.close()  # which gives it back to the pool
 
 
 def _empty_request(*, then: Awaitable[Message]) -> Receive:

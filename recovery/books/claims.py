@@ -12,7 +12,6 @@ from django.db import InterfaceError, OperationalError, connection, transaction
 from django.db.models import Exists, QuerySet
 
 from ledger import clock
-from ledger.queries import compiled
 from recovery.books.models import Comparison, Schedule, Statement
 from recovery.runtime import live
 
@@ -25,12 +24,11 @@ class Lost(Exception):
     """The comparison was replaced, or given to another worker."""
 
 
-@compiled
-def due(now: datetime) -> QuerySet[Comparison, int]:
+def due(now: datetime) -> list[int]:
     """The one that has waited longest, unless one is in hand."""
     unended = Comparison.objects.filter(due_at__isnull=False)
     in_hand = Exists(unended.filter(claimed_until__gt=now))
-    return unended.filter(~in_hand, due_at__lte=now).order_by("due_at").values_list("id", flat=True)[:1]
+    return list(unended.filter(~in_hand, due_at__lte=now).order_by("due_at").values_list("id", flat=True)[:1])
 
 
 @transaction.atomic

@@ -142,6 +142,8 @@ class Connector(ABC):
     actions: ClassVar[tuple[str, ...]]
     sent_by_agent: ClassVar[bool] = False
     """An outside agent does the sending, and reports on it. No worker begins its operations."""
+    needs_workers_disk: ClassVar[bool] = False
+    """It works on files that the web process may not have."""
     traits: Traits
     secrets: tuple[str, ...] = ()
     """Values to blot out of whatever the destination says, before it is stored."""

@@ -15,6 +15,7 @@ from recovery.connectors.base import Connector
 from recovery.connectors.registry import KINDS
 from recovery.connectors.results import Probe
 from recovery.engine import ports
+from recovery.runtime import runner
 from recovery.runtime.wakeups import wake
 
 _PROBE_SECONDS = 15  # a person is waiting
@@ -41,12 +42,18 @@ def configure(destination: Destination, *, config: Mapping[str, Any], by: Accoun
 
 def current(destination: Destination) -> tuple[DestinationVersion, Connector]:
     version = destinations.current_version(destination)
-    return version, _connector(destination.kind, version.encrypted_config)
+    return version, connector(version)
+
+
+def connector(version: DestinationVersion) -> Connector:
+    return _connector(version.destination.kind, version.encrypted_config)
 
 
 def probe(destination: Destination) -> Probe:
     """Call it outside any transaction."""
-    return current(destination)[1].probe(time.monotonic() + _PROBE_SECONDS)
+    _, connector = current(destination)
+    with runner.waiting():
+        return connector.probe(time.monotonic() + _PROBE_SECONDS)
 
 
 def check_action(destination: Destination, action: str) -> None:
@@ -65,7 +72,7 @@ def _connector(kind: str, encrypted_config: str) -> Connector:
 
 
 def _schedule(version: DestinationVersion) -> None:
-    can_list = _connector(version.destination.kind, version.encrypted_config).traits.can_list
+    can_list = connector(version).traits.can_list
     ports.comparisons.follow(version.destination, can_list=can_list)
 
 

@@ -10,7 +10,7 @@ from uuid import UUID
 from django.db import transaction
 
 from ledger import destinations as stored
-from ledger import inputs, journal, knowledge
+from ledger import inputs, knowledge
 from ledger.accounts import require_owner
 from ledger.errors import Conflict, Invalid, inside
 from ledger.grants import changes, coverage, narrowing
@@ -19,6 +19,7 @@ from ledger.locks import lock_grant
 from ledger.models import Account, Change, Grant, Operation, Role
 from recovery.connectors.base import Amounts
 from recovery.engine import destinations
+from recovery.engine.operations.snapshots import Surroundings
 from recovery.engine.questions.models import Kind, Question
 from recovery.runtime import live
 from recovery.runtime.wakeups import wake
@@ -96,18 +97,21 @@ def wake_those_asking(grant: Grant) -> None:
     wake(questions.values_list("task_id", flat=True))
 
 
-def need(operation: Operation, *, effects: int) -> coverage.Need:
-    unchecked = bool(operation.effects) and knowledge.is_only_assumed(journal.attempts_at(operation.id))
-    unreadable = _amount_is_unreadable(operation)
+def need(operation: Operation, around: Surroundings, *, effects: int) -> coverage.Need:
+    unchecked = bool(operation.effects) and knowledge.is_only_assumed(operation.all_attempts)
+    unreadable = _amount_is_unreadable(operation, around)
     return coverage.Need(operation=operation, effects=effects, amount_unreadable=unreadable, unchecked=unchecked)
 
 
-def _amount_is_unreadable(operation: Operation) -> bool:
+def assess(need: coverage.Need, around: Surroundings, now: datetime) -> coverage.Coverage:
+    judge = coverage.assess if around.has_questions else coverage.by_its_terms
+    return judge(need.operation.task.grant, around.grant_version, need, now)
+
+
+def _amount_is_unreadable(operation: Operation, around: Surroundings) -> bool:
     """A limit on money where no destination of the grant says how much it moves would look kept and never be."""
-    if operation.money or destinations.current(operation.destination)[1].traits.amounts is Amounts.NONE:
-        return False
-    terms = coverage.terms_of(coverage.base_version(operation.task.grant))
-    if terms.max_amount is None:
+    terms, traits = coverage.terms_of(around.grant_version), destinations.connector(around.destination_version).traits
+    if operation.money or terms.max_amount is None or traits.amounts is Amounts.NONE:
         return False
     others = {each.destination for each in terms.allow} - {operation.destination.name}
     return not any(destinations.current(stored.named(name))[1].traits.amounts is Amounts.DECLARED for name in others)

@@ -16,7 +16,7 @@ class Planning(Protocol):
     def changes(self, operation: Operation, version: DestinationVersion) -> list[str]:
         """How the present differs from what a model knew when it planned the operation."""
 
-    def has_sources_to_fetch(self, task: Task) -> bool: ...
+    def has_sources_to_compare(self, operation: Operation) -> bool: ...
 
     def compare_sources(self, claim: Claim) -> bool:
         """Fetches the task's sources again. False if one cannot be fetched just now."""

@@ -52,7 +52,8 @@ def _end_what_was_running() -> None:
         takeover.take_over(task_id, cause=_TASK_UNSEEN, in_mid_send=_SEND_UNSEEN)
     for operation_id in Attempt.objects.filter(ending="", worker=AGENT).values_list("operation_id", flat=True):
         with locked_operation(operation_id) as (operation, now):
-            journal.give_up(operation, operation.attempts.get(ending=""), now, summary=_AGENT_UNSEEN)
+            assert operation.attempt_in_flight
+            journal.give_up(operation, operation.attempt_in_flight, now, summary=_AGENT_UNSEEN)
             journal.review_at(operation, now)
 
 

@@ -1,4 +1,4 @@
-"""Finds the work that is due in PostgreSQL, and tells the workers. It is the only publisher, and several may run.
+"""Finds the work that is due in PostgreSQL, and tells the workers. It is the safety net, and several may run.
 
 It keeps no record of what it has published. A row stays due until a worker takes it up, so a lost message is simply
 sent again.
@@ -11,12 +11,11 @@ from typing import TypeVar
 from uuid import UUID
 
 from django.db import connection
-from django.db.models import Min, QuerySet
+from django.db.models import Min
 from django.db.models.functions import Now
 
 from ledger import clock
-from ledger.models import Attempt, Operation
-from ledger.queries import compiled
+from ledger.models import Operation
 from ledger.sealing import sealer
 from recovery.agent import takeover
 from recovery.agent.outside import attempts
@@ -26,15 +25,14 @@ from recovery.notify import delivering
 from recovery.notify.heartbeat import due as due_pings
 from recovery.notify.models import Monitor
 from recovery.reports.listing import following
-from recovery.runtime import broker, presence, wakeups
-from recovery.runtime.models import Job, Wakeup, Worker
+from recovery.runtime import presence, wakeups
+from recovery.runtime.models import Job, Worker
+from recovery.runtime.publishing import QUEUE_LENGTH, room
 
 log = logging.getLogger(__name__)
 T = TypeVar("T")
 
 _INTERVAL_SECONDS = 0.5
-# A queue is topped up to this length and no further, so that repeats cannot pile up while workers are busy or away.
-_QUEUE_LENGTH = 100
 _SWEEPS_BETWEEN_REPORTS = 10
 _SWEEPS_BETWEEN_SEALS = 10  # so that a busy instance pays for few jobs, and stores few heads
 _SWEEPS_BETWEEN_TIDYING = 120
@@ -69,7 +67,7 @@ def run(stop: threading.Event) -> None:
 
 def sweep() -> None:
     now = clock.now()
-    for task_id in takeover.orphans(now)[: _room(Job.RECOVERY)]:
+    for task_id in takeover.orphans(now)[: room(Job.RECOVERY)]:
         celery_tasks.take_over.delay(str(task_id))
     for operation_id in _fitting(lapsed_leases(now)):
         celery_tasks.take_over_lease.delay(str(operation_id))
@@ -81,21 +79,19 @@ def sweep() -> None:
         celery_tasks.reconcile.delay(str(operation_id))
     for comparison_id in _fitting(claims.due(now)):
         celery_tasks.compare.delay(comparison_id)
-    for task_id in woken_tasks(now)[: _room(Job.AGENT)]:
+    for task_id in woken_tasks(now)[: room(Job.AGENT)]:
         celery_tasks.run.delay(str(task_id))
 
 
-@compiled
-def due_operations(now: datetime) -> QuerySet[Operation, UUID]:
+def due_operations(now: datetime) -> list[UUID]:
     due = Operation.objects.filter(review_at__lte=now)
-    return due.order_by("review_at").values_list("id", flat=True)[:_QUEUE_LENGTH]
+    return list(due.order_by("review_at").values_list("id", flat=True)[:QUEUE_LENGTH])
 
 
-@compiled
-def woken_tasks(now: datetime) -> QuerySet[Wakeup, UUID]:
+def woken_tasks(now: datetime) -> list[UUID]:
     """Those that no worker holds, the longest waiting first."""
     by_task = wakeups.due(now).filter(task__worker=None).values("task_id").annotate(first=Min("id"))
-    return by_task.order_by("first").values_list("task_id", flat=True)[:_QUEUE_LENGTH]
+    return list(by_task.order_by("first").values_list("task_id", flat=True)[:QUEUE_LENGTH])
 
 
 def _has_events_to_file() -> bool:
@@ -104,23 +100,17 @@ def _has_events_to_file() -> bool:
 
 def _spare_room() -> int:
     """Half of the room in the recovery queue. The other half stays free for taking tasks over."""
-    return _room(Job.RECOVERY) // 2
+    return room(Job.RECOVERY) // 2
 
 
-@compiled
-def lapsed_leases(now: datetime) -> QuerySet[Attempt, UUID]:
-    return attempts.lapsed(now)[:_QUEUE_LENGTH]
+def lapsed_leases(now: datetime) -> list[UUID]:
+    return list(attempts.lapsed(now)[:QUEUE_LENGTH])
 
 
-@compiled
-def _due_pings(now: datetime) -> QuerySet[Monitor]:
-    return due_pings(now)
+def _due_pings(now: datetime) -> list[Monitor]:
+    return list(due_pings(now))
 
 
 def _fitting(due: list[T]) -> list[T]:
     """Most sweeps find nothing, and need not ask Redis."""
     return due and due[: _spare_room()]
-
-
-def _room(queue: Job) -> int:
-    return max(0, _QUEUE_LENGTH - broker.client().llen(queue.value))

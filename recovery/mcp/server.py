@@ -1,7 +1,10 @@
 """Streamable HTTP on the official SDK. Each request has a server of its own, so any web process can take it."""
 
 import json
+import time
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from typing import Any, TypeVar
 
 from channels.db import database_sync_to_async
@@ -16,9 +19,11 @@ from ledger.models import Account
 from recovery.agent.outside.progress import OperationStatus
 from recovery.api import waiting
 from recovery.mcp import tools
+from recovery.runtime import runner
 
 T = TypeVar("T")
 _SEND_SECONDS = 15  # for a send that is under way. A client gives up after about a minute
+_threads = ThreadPoolExecutor(2 * runner.MOST_JOBS, "mcp")  # a call keeps one while this process is sending it
 
 
 async def serve(account: Account, scope: Any, receive: Any, send: Any) -> None:
@@ -26,13 +31,16 @@ async def serve(account: Account, scope: Any, receive: Any, send: Any) -> None:
         return types.ListToolsResult(tools=await _in_thread(tools.offered, account))
 
     async def call_tool(context: Any, params: types.CallToolRequestParams) -> types.CallToolResult:
+        ends = time.monotonic() + _SEND_SECONDS
         try:
-            called = await _in_thread(tools.call, params.name, params.arguments or {}, account)
+            called = await _in_thread(
+                partial(tools.call, wait=_SEND_SECONDS), params.name, params.arguments or {}, account
+            )
         except Rejected as error:  # the one case in which the model should change its call and try again
             return types.CallToolResult(content=[types.TextContent(text=f"Not carried out. {error}")], is_error=True)
         told = await _in_thread(tools.result, called, account)
         if params.name != tools.STATUS_TOOL and told["status"] == OperationStatus.WORKING:
-            await waiting.wait(called.operation_id, [OperationStatus.WORKING], _SEND_SECONDS)
+            await waiting.wait(called.operation_id, [OperationStatus.WORKING], ends - time.monotonic())
             told = await _in_thread(tools.result, called, account)
         text = json.dumps(told, ensure_ascii=False)
         return types.CallToolResult(content=[types.TextContent(text=text)], structured_content=told)
@@ -46,7 +54,7 @@ async def serve(account: Account, scope: Any, receive: Any, send: Any) -> None:
 
 async def _in_thread(function: Callable[..., T], *arguments: object) -> T:
     try:
-        result: T = await database_sync_to_async(function, thread_sensitive=False)(*arguments)
+        result: T = await database_sync_to_async(function, thread_sensitive=False, executor=_threads)(*arguments)
     except (InterfaceError, OperationalError):
         message = "Capyweb's database cannot be reached. It is safe to call again with the same business key."
         raise MCPError(types.INTERNAL_ERROR, message) from None

@@ -80,7 +80,7 @@ def offered(account: Account) -> list[types.Tool]:
     return [*filter(None, found), _status_tool()]
 
 
-def call(name: str, given: dict[str, Any], account: Account) -> Called:
+def call(name: str, given: dict[str, Any], account: Account, *, wait: float = 0) -> Called:
     """Raises `Rejected`, in words for the model."""
     with inside("arguments"):
         arguments = exact_json.loads(json.dumps(given))
@@ -107,7 +107,7 @@ def call(name: str, given: dict[str, Any], account: Account) -> Called:
     request = request.model_copy(update={"arguments": dict(connector.fill_in(action, arguments, _no_artifact))})
     if follows and not reading.operations_for(account).filter(id=follows).exists():
         raise Invalid("is not the id of one of your calls. Leave it out, unless you were given one", field=REPEAT_OF)
-    return calling.call(request, follows=follows, by=account)
+    return calling.call(request, follows=follows, by=account, wait=wait)
 
 
 def result(called: Called, account: Account) -> dict[str, Any]:

@@ -5,19 +5,17 @@ from dataclasses import dataclass
 from datetime import datetime, timedelta
 from uuid import UUID
 
-from django.conf import settings
 from django.db import transaction
 from django.db.models import Exists, OuterRef, Q, QuerySet
 
 from ledger import clock, vault
 from ledger.models import Head
-from ledger.queries import compiled
 from recovery.notify import channels, gathering, heads, outbox, policy, quiet, wording
 from recovery.notify.direct import Mail
 from recovery.notify.media.base import DEADLINE_SECONDS, Failure, Message
 from recovery.notify.media.registry import SETTINGS
 from recovery.notify.models import Channel, Delivery, Notice, Progress, Topic
-from recovery.runtime import live
+from recovery.runtime import live, runner
 
 log = logging.getLogger(__name__)
 
@@ -40,15 +38,13 @@ def due_channels(now: datetime) -> list[UUID]:
     if not _concerned(now):
         return []
     busy = _busy(now)
-    if len(busy) >= _most_at_once():
-        return []
     waiting = _due(now).values_list("channel_id", flat=True)
     ripe = gathering.ripe(now).values_list("channel_id", flat=True)
     return list(set(waiting.union(ripe, heads.due(now).order_by().values_list("id", flat=True))) - busy)
 
 
 def deliver(channel_id: UUID) -> None:
-    """Tries one message at most, so that the worker is soon back for a takeover."""
+    """Tries one message at most."""
     if claimed := claim(channel_id):
         record(claimed, send(claimed))
 
@@ -58,7 +54,7 @@ def claim(channel_id: UUID) -> Claimed | None:
     outbox.lock()
     now = clock.now()
     busy, channel = _busy(now), Channel.objects.filter(id=channel_id, enabled=True).first()
-    if not channel or channel.id in busy or len(busy) >= _most_at_once():
+    if not channel or channel.id in busy:
         return None
     gathering.gather(channel, now)
     heads.add_if_due(channel, now)
@@ -90,16 +86,19 @@ def send(claimed: Claimed) -> Failure | None:
     try:
         way = SETTINGS[channel.medium].model_validate_json(vault.decrypt(channel.encrypted))
         if delivery.topic == Topic.TEST:
-            return way.send(wording.of_test(delivery))
-        if delivery.topic == Topic.HEAD:
-            return way.send(wording.of_head(delivery, Head.objects.latest()))
-        if delivery.topic == Topic.MAIL:
+            message = wording.of_test(delivery)
+        elif delivery.topic == Topic.HEAD:
+            message = wording.of_head(delivery, Head.objects.latest())
+        elif delivery.topic == Topic.MAIL:
             mail = Mail.model_validate_json(vault.decrypt(delivery.encrypted))
+            way = way.model_copy(update={"to": mail.to})
             message = Message(
                 id=delivery.id, topic=Topic.MAIL, at=delivery.created_at, title=mail.subject, body=mail.body
             )
-            return way.model_copy(update={"to": mail.to}).send(message)
-        return way.send(wording.of_notices(delivery, claimed.notices))
+        else:
+            message = wording.of_notices(delivery, claimed.notices)
+        with runner.waiting():
+            return way.send(message)
     except Exception as error:
         log.error("A notification failed unexpectedly: %s", type(error).__name__)  # its text may quote a secret
         return Failure("Sending failed unexpectedly.")
@@ -119,7 +118,7 @@ def record(claimed: Claimed, failure: Failure | None) -> None:
         gone = failure.gone and channel.encrypted == claimed.channel.encrypted  # not if it has a new URL by now
         _fail(delivery, failure.reason, now, for_good=gone)
         delivery.save()
-        # Otherwise a channel that hangs would hold a worker for each of its messages in turn.
+        # Otherwise a channel that is down would be tried for each of its messages in turn.
         rest = now + _FIRST_WAIT
         channel.deliveries.filter(progress=Progress.WAITING, due_at__lt=rest).update(due_at=rest)
         if gone:
@@ -159,13 +158,12 @@ def _keep_watching(ended: Delivery, now: datetime) -> None:
     )
 
 
-@compiled
-def _concerned(now: datetime) -> QuerySet[Channel, UUID]:
+def _concerned(now: datetime) -> list[UUID]:
     """A channel that has anything in the outbox, or a head due. Most sweeps find none, and need look no closer."""
     waiting = Exists(_due(now).filter(channel=OuterRef("id")))
     noticed = Exists(Notice.objects.filter(channel=OuterRef("id"), delivery=None, due_at__lte=now))
     concerned = Channel.objects.filter(Q(waiting) | Q(noticed) | Q(head_due_at__lte=now), enabled=True)
-    return concerned.values_list("id", flat=True)[:1]
+    return list(concerned.values_list("id", flat=True)[:1])
 
 
 def _due(now: datetime) -> QuerySet[Delivery]:
@@ -174,8 +172,3 @@ def _due(now: datetime) -> QuerySet[Delivery]:
 
 def _busy(now: datetime) -> set[UUID]:
     return set(Delivery.objects.filter(claimed_until__gt=now).values_list("channel_id", flat=True))
-
-
-def _most_at_once() -> int:
-    """The other half of a recovery worker's processes stays free for takeovers."""
-    return max(1, settings.WORKER_PROCESSES // 2)

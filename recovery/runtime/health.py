@@ -2,14 +2,18 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass
-from datetime import datetime
+from datetime import datetime, timedelta
 
 from django.db import Error as DatabaseError
-from django.db.models import Count, Min
+from django.db import OperationalError, connection, transaction
+from django.db.models import Count, Min, QuerySet
 
+from ledger import clock
 from ledger.models import Operation
 from recovery.runtime import broker, presence, wakeups
-from recovery.runtime.models import Job, Worker
+from recovery.runtime.models import BACKGROUND, Job, Wakeup, Worker
+
+LATE = timedelta(seconds=30)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -21,16 +25,44 @@ class Backlog:
 
 
 def check() -> dict[str, bool]:
-    """Whether each part that work depends on is alive."""
+    """Whether each part that work depends on is alive and does its job."""
     try:
-        jobs, database = {worker.job for worker in presence.live_workers()}, True
+        jobs, database = _working_jobs(), _can_store()
     except DatabaseError:
         jobs, database = set(), False
-    return {"database": database, "broker": broker.answers()} | {job.value: job in jobs for job in Job}
+    return {"database": database, "broker": broker.answers()} | {job.value: job in jobs for job in BACKGROUND}
+
+
+def _working_jobs() -> set[str]:
+    """Leaves out a queue whose work has long been due while none of its workers has taken any."""
+    alive, now = presence.live_workers(), clock.now()
+    lately = {worker.job for worker in alive if now - worker.worked_at < LATE}
+    waiting = {Job.AGENT: _woken(now - LATE), Job.RECOVERY: _due(now - LATE)}
+    return {worker.job for worker in alive} - {
+        job for job, rows in waiting.items() if job not in lately and rows.exists()
+    }
+
+
+def _can_store() -> bool:
+    """Has PostgreSQL spill some rows to a temporary file. A small write would still fit on a disk that is full."""
+    try:
+        with transaction.atomic(), connection.cursor() as cursor:
+            cursor.execute("SET LOCAL work_mem = '64kB'; SELECT count(*) FROM generate_series(1, 10000)")
+    except OperationalError:
+        return False
+    return True
+
+
+def _woken(by: datetime) -> QuerySet[Wakeup]:
+    return wakeups.due(by).filter(task__worker=None)
+
+
+def _due(by: datetime) -> QuerySet[Operation]:
+    return Operation.objects.filter(review_at__lte=by)
 
 
 def backlogs(now: datetime) -> dict[Job, Backlog]:
-    woken, due = wakeups.due(now).filter(task__worker=None), Operation.objects.filter(review_at__lte=now)
+    woken, due = _woken(now), _due(now)
     return {
         Job.AGENT: Backlog(**woken.aggregate(size=Count("task", distinct=True), oldest=Min("at"))),
         Job.RECOVERY: Backlog(**due.aggregate(size=Count("id"), oldest=Min("review_at"))),

@@ -8,7 +8,8 @@ import time
 from functools import cache
 
 from channels.layers import channel_layers
-from django.db import transaction
+
+from ledger import writes
 
 log = logging.getLogger(__name__)
 
@@ -19,7 +20,7 @@ _TIMEOUT_SECONDS = 2
 
 def announce() -> None:
     """Takes effect when the transaction commits. Never waits for Redis, and never fails."""
-    transaction.on_commit(lambda: _publisher(os.getpid()).set())
+    writes.on_commit(lambda: _publisher(os.getpid()).set())
 
 
 @cache

@@ -10,6 +10,10 @@ class Job(models.TextChoices):
     AGENT = "agent"
     RECOVERY = "recovery"
     SWEEPER = "sweeper"
+    WEB = "web"  # it sends for callers who wait
+
+
+BACKGROUND = (Job.AGENT, Job.RECOVERY, Job.SWEEPER)
 
 
 class Worker(models.Model):
@@ -19,6 +23,7 @@ class Worker(models.Model):
     pid = models.PositiveIntegerField()
     lease_until = models.DateTimeField()
     no_sandbox = models.TextField(blank=True, db_default="")  # for an agent worker, why it can run no program
+    worked_at = models.DateTimeField(db_default=Now())  # when it started, or last took a job
     swept_at = models.DateTimeField(null=True)  # for a sweeper, the end of a recent sweep that went through
 
 

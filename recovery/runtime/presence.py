@@ -16,13 +16,11 @@ from uuid import UUID
 
 import psycopg
 from django.db import connection
-from django.db.models import QuerySet
 from django.db.models.functions import Now
 
-from ledger import clock
+from ledger import clock, sql
 from ledger.models import Attempt
 from ledger.models.operations import AGENT
-from ledger.queries import compiled, executed
 from recovery.runtime.models import Job, Worker
 
 log = logging.getLogger(__name__)
@@ -62,8 +60,12 @@ class Presence:
             self.close()
             raise
 
-    def renew(self) -> None:
-        self._connection.execute("UPDATE recovery_worker SET lease_until = now() + %s WHERE id = %s", [LEASE, self.id])
+    def renew(self, *, has_worked: bool = False) -> None:
+        self._connection.execute(
+            "UPDATE recovery_worker SET lease_until = now() + %s, "
+            "worked_at = CASE WHEN %s THEN now() ELSE worked_at END WHERE id = %s",
+            [LEASE, has_worked, self.id],
+        )
 
     def close(self) -> None:
         self._connection.close()
@@ -75,29 +77,40 @@ class Heartbeat:
     def __init__(self, job: Job, no_sandbox: str = "") -> None:
         self._job, self._no_sandbox = job, no_sandbox
         self._presence: Presence | None = None
+        self._has_worked = False
         self._lock = threading.Lock()
         self._stopped = threading.Event()
         threading.Thread(target=self._keep_beating, name="heartbeat", daemon=True).start()
 
     def identity(self) -> int:
         """Raises `NoPresence` while the database cannot be reached."""
+        return presence.id if (presence := self._presence) else self.renew()
+
+    def note_work(self) -> None:
+        self._has_worked = True
+
+    def renew(self) -> int:
+        """`identity`, once the database has shown that it still stands."""
         with self._lock:
+            has_worked, self._has_worked = self._has_worked, False
             try:
                 self._presence = self._presence or Presence(self._job, self._no_sandbox)
-                self._presence.renew()
+                self._presence.renew(has_worked=has_worked)
             except psycopg.Error as error:
                 self._drop()
                 raise NoPresence(str(error)) from error
             return self._presence.id
 
-    def abandon(self) -> None:
-        """Gives up the current identity, and so whatever it holds, exactly as if the process had been killed."""
+    def abandon(self, identity: int) -> None:
+        """Gives it up, and so whatever it holds, exactly as if the process had been killed."""
         with self._lock:
-            self._drop()
+            if self._presence and self._presence.id == identity:
+                self._drop()
 
     def stop(self) -> None:
         self._stopped.set()
-        self.abandon()
+        with self._lock:
+            self._drop()
 
     def _drop(self) -> None:
         if self._presence:
@@ -107,7 +120,7 @@ class Heartbeat:
     def _keep_beating(self) -> None:
         while not self._stopped.is_set():
             try:
-                self.identity()
+                self.renew()
             except NoPresence as error:
                 log.debug("No presence: %s", error)
             self._stopped.wait(_HEARTBEAT_SECONDS)
@@ -115,18 +128,12 @@ class Heartbeat:
 
 def held_locks() -> set[int]:
     """The identities that are still present."""
-    with executed(_HELD_LOCKS, []) as cursor:
-        return {key for (key,) in cursor}
+    return {key for (key,) in sql.run(_HELD_LOCKS)}
 
 
 def live_workers() -> list[Worker]:
     present = held_locks()
-    return [worker for worker in _leased() if worker.id in present]
-
-
-@compiled
-def _leased() -> QuerySet[Worker]:
-    return Worker.objects.filter(lease_until__gt=Now())
+    return [worker for worker in Worker.objects.filter(lease_until__gt=Now()) if worker.id in present]
 
 
 def live_identities() -> Collection[int]:
@@ -135,12 +142,7 @@ def live_identities() -> Collection[int]:
 
 def frozen_workers() -> list[Worker]:
     present = held_locks()
-    return [worker for worker in _lapsed() if worker.id in present]
-
-
-@compiled
-def _lapsed() -> QuerySet[Worker]:
-    return Worker.objects.filter(lease_until__lte=Now())
+    return [worker for worker in Worker.objects.filter(lease_until__lte=Now()) if worker.id in present]
 
 
 def forget_the_dead() -> None:

@@ -1,4 +1,4 @@
-"""Having the agent loop look at a task, now or later. The sweeper publishes what is due."""
+"""Having the agent loop look at a task, now or later. The row is what counts, and the message only saves time."""
 
 from collections.abc import Iterable
 from datetime import datetime
@@ -6,12 +6,20 @@ from uuid import UUID
 
 from django.db.models import QuerySet
 
+from ledger import sql, writes
+from recovery.runtime import publishing
 from recovery.runtime.models import Wakeup
 
 
-def wake(task_ids: Iterable[UUID]) -> None:
+def wake(task_ids: Iterable[UUID], *, publish: bool = True) -> None:
     """Has the agent loop look at these tasks once the transaction commits: after its current pass, if it is in one."""
-    Wakeup.objects.bulk_create([Wakeup(task_id=task_id) for task_id in set(task_ids)], batch_size=1000)
+    rows = [Wakeup(task_id=task_id) for task_id in set(task_ids)]
+    if len(rows) == 1:
+        writes.insert(rows[0])  # which can join a batch
+    elif rows:
+        Wakeup.objects.bulk_create(rows, batch_size=1000)
+    if publish:
+        publishing.on_commit(publishing.RUN, [row.task_id for row in rows])
 
 
 def wake_at(task_id: UUID, moment: datetime) -> None:
@@ -21,3 +29,17 @@ def wake_at(task_id: UUID, moment: datetime) -> None:
 
 def due(now: datetime) -> QuerySet[Wakeup]:
     return Wakeup.objects.filter(at__lte=now)
+
+
+def use_up(task_id: UUID) -> bool:
+    """Deletes all of a task's wake-ups if one of them is due, and says whether it did."""
+    return bool(sql.run(f"DELETE FROM recovery_wakeup WHERE task_id = $1 AND EXISTS ({_DUE}) RETURNING 1", task_id))
+
+
+def publish_if_due(task_id: UUID) -> None:
+    """For a task that is being let go of. A message that came while it was held has been dropped."""
+    if sql.run(f"{_DUE} LIMIT 1", task_id):
+        publishing.on_commit(publishing.RUN, [task_id])
+
+
+_DUE = "SELECT 1 FROM recovery_wakeup WHERE task_id = $1 AND at <= (SELECT ledger_now())"

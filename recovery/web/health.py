@@ -1,7 +1,7 @@
 """Whether everything that work depends on is alive: for a monitor, and for a person."""
 
 from dataclasses import dataclass
-from datetime import datetime, timedelta
+from datetime import datetime
 
 from django.http import HttpRequest, HttpResponse, JsonResponse
 from django.views.decorators.cache import never_cache
@@ -15,8 +15,6 @@ from recovery.runtime.models import Job, Worker
 from recovery.web import words
 from recovery.web.access import Request, page
 from recovery.web.rendering import live_page
-
-_LATE = timedelta(seconds=30)
 
 
 @dataclass(frozen=True)
@@ -71,14 +69,14 @@ def _queue(name: str, backlog: health.Backlog, now: datetime) -> Part:
     waited = now - backlog.oldest
     summary = f"{backlog.size:,} waiting for a worker, the oldest for {words.span(waited)}."
     remedy = "Add workers, or raise CAPYWEB_WORKER_PROCESSES. Every machine must have the same REDIS_URL."
-    return Part(name, waited < _LATE, summary, remedy)
+    return Part(name, waited < health.LATE, summary, remedy)
 
 
 def _sweep(at: datetime | None, now: datetime) -> Part:
     remedy = "Start `capyweb up`, or `capyweb run sweeper`. If one runs, its log says what delays it."
     if at is None:
         return Part("Last sweep", False, "No sweeper has found work for the workers.", remedy, stops_work=True)
-    return Part("Last sweep", now - at < _LATE, f"{words.span(now - at)} ago.", remedy, stops_work=True)
+    return Part("Last sweep", now - at < health.LATE, f"{words.span(now - at)} ago.", remedy, stops_work=True)
 
 
 def _frozen() -> list[Part]:

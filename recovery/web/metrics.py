@@ -29,7 +29,7 @@ from recovery.api.access import OWNER_OR_ACCOUNTANT
 from recovery.engine.questions.models import Kind, Question
 from recovery.notify import status as notifications
 from recovery.runtime import broker, health, presence
-from recovery.runtime.models import Job
+from recovery.runtime.models import BACKGROUND
 
 _MONEY = DecimalField(max_digits=23, decimal_places=8)  # as ledger.money limits an amount
 
@@ -117,7 +117,7 @@ def _work(now: datetime) -> Iterator[_Metric]:
     yield _Metric("attempts_total", "Attempts begun.", Attempt.objects.aggregate(last=Max("id"))["last"] or 0)
 
     workers = presence.live_workers()
-    alive = {job.value: sum(each.job == job for each in workers) for job in Job}
+    alive = {job.value: sum(each.job == job for each in workers) for job in BACKGROUND}
     yield _Metric("workers", "Live processes.", alive, "role")
     yield _Metric("workers_frozen", "Processes that hold their lock but no lease.", len(presence.frozen_workers()))
     swept_at = health.last_sweep(workers)

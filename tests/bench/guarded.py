@@ -8,6 +8,7 @@ from contextlib import ExitStack, contextmanager
 from unittest import mock
 
 from django.db.models import Sum
+from recovery.engine.operations.shortcut import Shortcut
 
 from ledger import accounts, inputs
 from ledger.models import Event, Grant, Operation
@@ -16,7 +17,6 @@ from recovery.connectors.http.connector import HttpConnector
 from recovery.connectors.results import Answered
 from recovery.engine import destinations
 from recovery.engine.operations import sending
-from recovery.engine.operations.shortcut import Shortcut
 from recovery.runtime.models import Job
 from recovery.runtime.presence import Heartbeat
 from tests.servers.shop import payment, task_request, terms

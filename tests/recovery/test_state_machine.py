@@ -25,6 +25,7 @@ from hypothesis.stateful import (
     rule,
     run_state_machine_as_test,
 )
+from recovery.engine.operations.shortcut import Shortcut
 
 from ledger import clock
 from ledger.errors import Conflict
@@ -37,7 +38,6 @@ from recovery.connectors.identity import Identity, Scope
 from recovery.connectors.results import Absent, Answered, CannotTell, Found, NotSent, Unknown
 from recovery.engine import grants
 from recovery.engine.operations import sending
-from recovery.engine.operations.shortcut import Shortcut
 from recovery.engine.questions import deciding, follow_up
 from recovery.engine.questions.models import Question
 from recovery.engine.reconcile import lookups

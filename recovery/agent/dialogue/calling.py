@@ -11,20 +11,18 @@ from uuid import UUID
 
 from django.db import Error as DatabaseError
 from django.db import connection, transaction
-from django.db.models import QuerySet
 
-from ledger import clock, events, exact_json, queries, tasks
+from ledger import clock, events, exact_json, tasks
 from ledger.errors import Invalid
 from ledger.locks import lock_task
 from ledger.models import CostKind, Task
 from ledger.models.tasks import UNFINISHED
-from ledger.queries import Among, compiled
 from ledger.tasks import Claim
 from recovery.agent.dialogue import billing, endpoints, plans
 from recovery.agent.dialogue.models import EndpointVersion, ModelCall, Plan, ToolCall
 from recovery.agent.dialogue.prompt import Prompt
 from recovery.agent.dialogue.replies import Call, Failure, Reply
-from recovery.runtime import live, stopping
+from recovery.runtime import live, runner, stopping
 from recovery.runtime.wakeups import wake_at
 
 _MOST_FAILURES = 12  # in a row. With the pauses between them that is six minutes, enough for a server to restart
@@ -57,11 +55,11 @@ def begin(plan: Plan, prompt: Prompt, now: datetime) -> BegunCall:
         first_turn_shown=prompt.window_start,
         tokens=prompt.tokens,
     )
-    queries.insert(call)
+    call.save()
     plans.spend(plan, call, tokens=prompt.tokens)
     plan.window_start, plan.retry_at = prompt.window_start, None
     plan.faltered = plan.faltered or prompt.note.failed_checks
-    queries.save(plan, "tokens", "rescue_tokens", "window_start", "retry_at", "faltered")
+    plan.save(update_fields=["tokens", "rescue_tokens", "window_start", "retry_at", "faltered"])
     left, settings = plans.left(plan, for_rescuer=bool(call.rescue_id)), endpoints.settings_of(prompt.version)
     seconds = min(settings.timeout_seconds, left.seconds)
     return BegunCall(call, prompt, seconds, most_tokens=min(settings.context_tokens, left.tokens))
@@ -83,7 +81,7 @@ def call(begun: BegunCall, claim: Claim) -> Reply | Failure:
     is_abandoned = isinstance(outcome, Failure) and stopping.is_asked()  # which is no fault of the model's
     with transaction.atomic():
         task, now = lock_task(claim.task_id), clock.now()
-        plan = _plan.get(task.id)
+        plan = _plan(task.id)
         _account(plan, begun.call, outcome, time.monotonic() - started, now)
         is_wanted = claim.holds(task) and not task.finished and not is_abandoned
         is_first_run = is_wanted and isinstance(outcome, Reply) and not (plan.faltered or begun.is_retry)
@@ -94,7 +92,7 @@ def call(begun: BegunCall, claim: Claim) -> Reply | Failure:
                 (begun.store or _store_turn)(task, plan, begun, outcome)
             else:
                 outcome = _back_off(task, plan, begun.call, outcome, now)
-        queries.save(plan)
+        plan.save()
         live.announce()
     claim.check(task)
     if is_abandoned:
@@ -114,7 +112,8 @@ def exchange(
     from recovery.agent.dialogue import client  # the library takes most of a second, and few processes need it
 
     access = endpoints.access_to(version)
-    outcome = client.complete(access, request, seconds=seconds, most_tokens=most_tokens, is_wanted=is_wanted)
+    with runner.waiting():
+        outcome = client.complete(access, request, seconds=seconds, most_tokens=most_tokens, is_wanted=is_wanted)
     if isinstance(outcome, Reply) and access.api_key and len(access.api_key) >= _SHORTEST_KEY:
         return _without(access.api_key, outcome)
     return outcome
@@ -128,6 +127,8 @@ def still_wanted(claim: Claim) -> bool:
     except DatabaseError:
         connection.close()
         return True  # the database may be back before the model is done
+    finally:
+        runner.release_connection()
 
 
 def _without(secret: str, reply: Reply) -> Reply:
@@ -153,7 +154,7 @@ def _account(plan: Plan, row: ModelCall, outcome: Reply | Failure, seconds: floa
     else:
         row.error, row.tokens = outcome.summary, 0 if outcome.size is None else estimated + outcome.size
     row.ended_at = now
-    queries.save(row)
+    row.save()
     plans.spend(plan, row, tokens=row.tokens - estimated, seconds=seconds)
 
 
@@ -233,11 +234,9 @@ def _parsed(text: str) -> object:
         return None
 
 
-@compiled
-def _used_ids(task_id: UUID, call_ids: list[str]) -> QuerySet[ToolCall, str]:
-    return ToolCall.objects.filter(Among("call_id", call_ids), task=task_id).values_list("call_id", flat=True)
+def _used_ids(task_id: UUID, call_ids: list[str]) -> list[str]:
+    return list(ToolCall.objects.filter(call_id__in=call_ids, task=task_id).values_list("call_id", flat=True))
 
 
-@compiled
-def _plan(task_id: UUID) -> QuerySet[Plan]:
-    return Plan.objects.filter(task=task_id)
+def _plan(task_id: UUID) -> Plan:
+    return Plan.objects.filter(task=task_id).get()

@@ -6,10 +6,7 @@ from dataclasses import dataclass
 from datetime import datetime
 from uuid import UUID
 
-from django.db.models import QuerySet
-
 from ledger.models import Outcome, Task
-from ledger.queries import compiled
 from recovery.agent import checkpoint
 from recovery.agent.dialogue import tools, window, written_calls
 from recovery.agent.dialogue.models import Plan, Turn
@@ -85,6 +82,5 @@ def _is_action(tool: str) -> bool:
     return "__" in tool
 
 
-@compiled
-def _turns_after(task_id: UUID, number: int) -> QuerySet[Turn]:
-    return Turn.objects.filter(task=task_id, number__gt=number, cut_off=False, call__rescue=None).reverse()
+def _turns_after(task_id: UUID, number: int) -> list[Turn]:
+    return list(Turn.objects.filter(task=task_id, number__gt=number, cut_off=False, call__rescue=None).reverse())

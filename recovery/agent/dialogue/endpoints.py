@@ -5,7 +5,6 @@ import re
 from typing import Annotated, Any
 
 from django.db import transaction
-from django.db.models import QuerySet
 from pydantic import AfterValidator, Field
 
 from ledger import events, exact_json, vault
@@ -14,7 +13,6 @@ from ledger.errors import Conflict, Invalid
 from ledger.inputs import Input, Line
 from ledger.models import Account
 from ledger.models.tasks import UNFINISHED
-from ledger.queries import compiled
 from recovery.agent.dialogue.models import Endpoint, EndpointVersion
 from recovery.connectors.fields import Certificate
 from recovery.connectors.http.urls import UrlTemplate
@@ -107,12 +105,11 @@ def named(name: str) -> Endpoint:
 
 
 def current(endpoint_id: int) -> EndpointVersion:
-    return _latest.get(endpoint_id)
+    return _latest(endpoint_id)
 
 
-@compiled
-def _latest(endpoint_id: int) -> QuerySet[EndpointVersion]:
-    return EndpointVersion.objects.filter(endpoint=endpoint_id).select_related("endpoint").order_by("-number")[:1]
+def _latest(endpoint_id: int) -> EndpointVersion:
+    return EndpointVersion.objects.filter(endpoint=endpoint_id).select_related("endpoint").order_by("-number")[:1].get()
 
 
 def settings_of(version: EndpointVersion) -> Settings:

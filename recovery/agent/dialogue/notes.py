@@ -5,11 +5,8 @@ from dataclasses import dataclass
 from datetime import datetime
 from uuid import UUID
 
-from django.db.models import QuerySet
-
 from ledger.models import Layer, Operation, Task
 from ledger.models.operations import BULKY
-from ledger.queries import compiled
 from recovery.agent import deliveries
 from recovery.agent.checks import Verdict
 from recovery.agent.dialogue import brief, results
@@ -88,6 +85,5 @@ def _changes(before: ContextSnapshot, now: ContextSnapshot) -> Iterator[str]:
         yield f"News of an earlier action. {operation.summary}: {results.meaning(operation)}"
 
 
-@compiled
-def _ran_since(task_id: UUID, moment: datetime) -> QuerySet[TaskProblem]:
-    return TaskProblem.objects.filter(task=task_id, ran_at__gt=moment).defer("declared")
+def _ran_since(task_id: UUID, moment: datetime) -> list[TaskProblem]:
+    return list(TaskProblem.objects.filter(task=task_id, ran_at__gt=moment).defer("declared"))

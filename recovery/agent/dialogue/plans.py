@@ -2,14 +2,11 @@
 
 from dataclasses import dataclass
 from datetime import datetime
-from uuid import UUID
 
-from django.db.models import QuerySet
 from pydantic import Field
 
 from ledger.inputs import Input
 from ledger.models import Status, Task
-from ledger.queries import compiled
 from recovery.agent.dialogue.models import ModelCall, Plan
 from recovery.runtime.wakeups import wake
 
@@ -21,18 +18,9 @@ class Limits(Input):
     """Of waiting for the model. Waiting for a person or a destination does not count."""
 
 
-def exists(task_id: UUID) -> bool:
-    return _planned.first(task_id) is not None
-
-
-@compiled
-def _planned(task_id: UUID) -> QuerySet[Plan, UUID]:
-    return Plan.objects.filter(task=task_id).values_list("task_id", flat=True)
-
-
 def may_go_on(task: Task) -> bool:
     """A model's task that has failed can be repaired and resumed."""
-    return not task.finished or (task.status == Status.FAILED and exists(task.id))
+    return not task.finished or (task.status == Status.FAILED and task.has_model)
 
 
 def limits(plan: Plan) -> Limits:

@@ -3,11 +3,8 @@
 from datetime import datetime
 from uuid import UUID
 
-from django.db.models import QuerySet
-
 from ledger import exact_json
 from ledger.models import Event, Operation, Outcome, Source, State, Task, WaitingFor
-from ledger.queries import compiled
 from recovery.agent import history, plan_validity
 from recovery.agent.dialogue import tokens
 from recovery.agent.dialogue.models import ToolCall, Turn
@@ -28,12 +25,11 @@ def may_have_moved(task: Task, last: Turn | None) -> list[Step]:
     return history.steps_for(task.id, operation_ids) if operation_ids else []
 
 
-@compiled
-def _touched(task_id: UUID, turn_id: int, last_event: int) -> QuerySet[Event, UUID | None]:
+def _touched(task_id: UUID, turn_id: int, last_event: int) -> list[UUID | None]:
     # Events of a task's operations are written under its lock, as the prompt was, so their ids are in order.
     touched = Event.objects.filter(task=task_id, id__gt=last_event).order_by().values_list("operation", flat=True)
     called = ToolCall.objects.filter(turn=turn_id).order_by().values_list("step__operation", flat=True)
-    return touched.union(called, Operation.objects.filter(task=task_id, open=True).values_list("id", flat=True))
+    return list(touched.union(called, Operation.objects.filter(task=task_id, open=True).values_list("id", flat=True)))
 
 
 def bring_up_to_date(task: Task, last: Turn | None, now: datetime) -> None:

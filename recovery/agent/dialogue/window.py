@@ -10,9 +10,6 @@ from dataclasses import dataclass
 from typing import Any
 from uuid import UUID
 
-from django.db.models import QuerySet
-
-from ledger.queries import Among, compiled
 from recovery.agent.dialogue import endpoints, tokens
 from recovery.agent.dialogue.models import EndpointVersion, Plan, ToolCall, Turn
 
@@ -108,12 +105,10 @@ def _cut(message: Message, share: int) -> Message:
     return cut
 
 
-@compiled
-def _turns_from(task_id: UUID, number: int) -> QuerySet[Turn, tuple[int, str, str, str]]:
-    return Turn.objects.filter(task=task_id, number__gte=number).values_list("id", "note", "text", "reasoning")
+def _turns_from(task_id: UUID, number: int) -> list[tuple[int, str, str, str]]:
+    return list(Turn.objects.filter(task=task_id, number__gte=number).values_list("id", "note", "text", "reasoning"))
 
 
-@compiled
-def _calls_of(turn_ids: list[int]) -> QuerySet[ToolCall, tuple[Any, ...]]:
+def _calls_of(turn_ids: list[int]) -> list[tuple[Any, ...]]:
     columns = "turn_id", "call_id", "name", "arguments", "well_formed", "extra_content", "result"
-    return ToolCall.objects.filter(Among("turn", turn_ids)).values_list(*columns)
+    return list(ToolCall.objects.filter(turn__in=turn_ids).values_list(*columns))

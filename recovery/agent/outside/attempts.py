@@ -125,9 +125,9 @@ def record_answer(answer: Answer, *, operation_id: UUID, by: Account) -> None:
 def record_lookup(lookup: Lookup, *, operation_id: UUID, by: Account) -> None:
     """A find confirms it, on the agent's word. A miss settles nothing, since an earlier sender may still be at work."""
     with _changing(operation_id, by) as (operation, now):
-        if not any(attempt.may_have_arrived for attempt in operation.attempts.all()):
+        if not any(attempt.may_have_arrived for attempt in operation.all_attempts):
             raise Conflict("No attempt can have had an effect, so there is nothing to look for.")
-        if any(each.finding == Finding.FOUND for each in knowledge.standing(journal.evidence_of(operation.id))):
+        if any(each.finding == Finding.FOUND for each in knowledge.standing(operation.all_evidence)):
             return
         evidence = Evidence(source=Source.LOOKUP, finding=Finding.CANNOT_TELL, summary=_MISSED, by=by, began_at=now)
         found = Evidence(source=Source.LOOKUP, finding=Finding.FOUND, summary=_FOUND, by=by, began_at=now)
@@ -150,9 +150,9 @@ def take_over(operation_id: UUID) -> None:
     """Gives a silent agent's attempt up for lost. Doing it twice adds nothing."""
     with locked_operation(operation_id) as (operation, now):
         logs.concern(task=operation.task_id, operation=operation_id)
-        if lapsed(now).filter(operation=operation).exists():
+        if (attempt := operation.attempt_in_flight) and lapsed(now).filter(operation=operation).exists():
             interruptions.note(operation.task, Fault.WORKER, "The agent that ran it went silent.", now)
-            journal.give_up(operation, operation.attempts.get(ending=""), now, summary=_SILENT)
+            journal.give_up(operation, attempt, now, summary=_SILENT)
             review.review(operation, now)
 
 
@@ -169,6 +169,6 @@ def _changing(operation_id: UUID, by: Account) -> Iterator[tuple[Operation, date
 
 
 def _attempt(operation: Operation, fence: int) -> Attempt:
-    if attempt := operation.attempts.filter(number=fence).first():
-        return attempt
+    if 1 <= fence <= len(operation.all_attempts):
+        return operation.all_attempts[fence - 1]
     raise Invalid("is not one that was given for this operation", field="fence")

@@ -10,6 +10,7 @@ from ledger import clock, proposals
 from ledger import destinations as stored
 from ledger.errors import inside
 from ledger.models import Account, Destination, Operation
+from ledger.models.operations import BULKY
 from recovery.agent import reading
 from recovery.agent.outside import proposing
 from recovery.connectors.identity import Likeness
@@ -26,7 +27,7 @@ class Called:
     """It got an earlier operation, and its own content was not sent."""
 
 
-def call(request: proposing.NewOperation, *, follows: UUID | None, by: Account) -> Called:
+def call(request: proposing.NewOperation, *, follows: UUID | None, by: Account, wait: float = 0) -> Called:
     """The request's key is the business key. `follows` is the operation of which it asks for a second one."""
     wanted = finding.Wanted(
         destination=stored.named(request.destination),
@@ -42,7 +43,9 @@ def call(request: proposing.NewOperation, *, follows: UUID | None, by: Account) 
     except IntegrityError:  # a program proposed this key at the same moment
         called = _resolve(request, wanted, by)
     if not called.is_repeat:
-        proposing.review_new(called.operation_id)
+        proposing.start(
+            Operation.objects.select_related("destination").defer(*BULKY).get(id=called.operation_id), wait=wait
+        )
     return called
 
 
@@ -70,7 +73,7 @@ def _resolve(request: proposing.NewOperation, wanted: finding.Wanted, by: Accoun
     is_put_to_a_person = isinstance(verdict, table.Ask) and verdict.reason == Reason.OTHER_AGENT
     if key != request.key and not (is_put_to_a_person or _owns_key(wanted, by)):
         raise engine.key_is_taken()
-    operation_id = proposing.create(request.model_copy(update={"key": key}), by)
+    operation_id = proposing.create(request.model_copy(update={"key": key}), by).id
     finding.record(wanted, operation_id, is_origin=True)
     return Called(operation_id)
 

@@ -5,13 +5,12 @@ from dataclasses import dataclass
 from enum import StrEnum
 from uuid import UUID
 
-from django.db.models import Exists, OuterRef, Q, QuerySet, Subquery
 from django.urls import reverse
 
-from ledger.models import Instance, Operation, Outcome, State, WaitingFor
+from ledger import sql
+from ledger.models import Operation, Outcome, State, Task, WaitingFor
 from ledger.models.operations import BULKY
 from recovery.agent.dialogue import results
-from recovery.engine.questions.models import Question
 from recovery.runtime.links import base_url
 
 _LEAVE_IT = "Do not try it under another key. Ask about this key again later."
@@ -34,27 +33,45 @@ class Progress:
     link: str
 
 
-def of(operation_id: UUID) -> Progress:
-    operation = _with_holdups().get(id=operation_id)
-    status, question_id = _status(operation), operation.question_id  # type: ignore[attr-defined]
+@dataclass(frozen=True)
+class Holdups:
+    question_id: UUID | None
+    """Its own open question, or that of the operation that blocks it."""
+    is_paused: bool
+
+
+HOLDUPS = """
+    coalesce(
+        (SELECT id FROM recovery_question WHERE operation_id = operation.id AND closed_at IS NULL),
+        (SELECT id FROM recovery_question WHERE operation_id = operation.blocked_by_id AND closed_at IS NULL)
+    ),
+    (SELECT paused FROM ledger_instance WHERE id = 1)
+"""
+_OPERATION, _TASK = sql.Columns(Operation, "operation", without=BULKY), sql.Columns(Task, "task", without=["goal"])
+_STATUSES = f"""
+    SELECT {_OPERATION}, {_TASK}, {HOLDUPS} FROM unnest($1::uuid[]) wanted
+    CROSS JOIN LATERAL (SELECT * FROM ledger_operation WHERE id = wanted OFFSET 0) operation
+    CROSS JOIN LATERAL (SELECT * FROM ledger_task WHERE id = operation.task_id OFFSET 0) task
+"""
+
+
+def of(operation: Operation, holdups: Holdups) -> Progress:
+    status, question_id = _status(operation, holdups), holdups.question_id
     page = reverse("question", args=[question_id]) if question_id else reverse("task", args=[operation.task_id])
     return Progress(status=status, message=_message(operation, status), link=base_url() + page)
 
 
 def statuses(operation_ids: Collection[UUID]) -> dict[UUID, OperationStatus]:
     """In one query, however many there are."""
-    return {each.id: _status(each) for each in _with_holdups().filter(id__in=operation_ids)}
+    found = {}
+    for row in map(iter, sql.run(_STATUSES, list(operation_ids))):
+        operation = _OPERATION.take(row)
+        operation.task = _TASK.take(row)
+        found[operation.id] = _status(operation, Holdups(*row))
+    return found
 
 
-def _with_holdups() -> QuerySet[Operation]:
-    asked = Question.objects.filter(Q(operation=OuterRef("id")) | Q(operation=OuterRef("blocked_by")), closed_at=None)
-    operations = Operation.objects.select_related("task").defer(*BULKY, "task__goal")
-    return operations.annotate(
-        question_id=Subquery(asked.values("id")[:1]), paused=Exists(Instance.objects.filter(paused=True))
-    )
-
-
-def _status(operation: Operation) -> OperationStatus:
+def _status(operation: Operation, holdups: Holdups) -> OperationStatus:
     unsent = operation.state == State.NOT_STARTED
     if operation.denied and operation.state != State.CONFIRMED:
         return OperationStatus.DENIED
@@ -64,9 +81,9 @@ def _status(operation: Operation) -> OperationStatus:
         return OperationStatus.DONE
     if operation.withdrawn or (unsent and operation.task.finished):
         return OperationStatus.STOPPED
-    if operation.question_id or operation.task.parked:  # type: ignore[attr-defined]
+    if holdups.question_id or operation.task.parked:
         return OperationStatus.WAITING
-    if operation.paused and (unsent or operation.waiting_for == WaitingFor.AGENT):  # type: ignore[attr-defined]
+    if holdups.is_paused and (unsent or operation.waiting_for == WaitingFor.AGENT):
         return OperationStatus.WAITING
     return OperationStatus.READY if operation.waiting_for == WaitingFor.AGENT else OperationStatus.WORKING
 
@@ -76,9 +93,10 @@ def _message(operation: Operation, status: OperationStatus) -> str:
         return "Its task was stopped, and nothing was sent."
     if status == OperationStatus.READY:
         return "It may be begun."
-    if status == OperationStatus.WORKING and operation.attempts.filter(ending="").exists():
+    if status == OperationStatus.WORKING and operation.attempt_in_flight:
         return f"It is being sent. {_LEAVE_IT}"
     meaning = results.meaning(operation, leave_it=_LEAVE_IT)
-    if status == OperationStatus.WAITING and "waits for the owner" not in meaning:
+    is_asked_about = operation.waiting_for in (WaitingFor.DECISION, WaitingFor.AUTHORITY)
+    if status == OperationStatus.WAITING and not (is_asked_about and operation.state == State.NOT_STARTED):
         return f"It waits for the owner. {meaning}"
     return meaning

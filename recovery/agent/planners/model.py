@@ -8,11 +8,9 @@ from datetime import datetime, timedelta
 from uuid import UUID
 
 from django.db import transaction
-from django.db.models import QuerySet
 
 from ledger import clock
 from ledger.models import Layer, Status, Task, WaitingFor
-from ledger.queries import compiled
 from ledger.tasks import Claim
 from recovery.agent import checks, control, deliveries, plan_validity
 from recovery.agent.dialogue import calling, endings, notes, plans, prompt, results, tools
@@ -25,6 +23,7 @@ from recovery.agent.skills.tasks.obtaining import Stuck
 from recovery.agent.workspace import fetching, staleness
 from recovery.agent.workspace.models import Source
 from recovery.engine.models import Step
+from recovery.runtime import shares
 from recovery.runtime.wakeups import wake_at
 
 _MOST_FALSE_CLAIMS = 3  # replies in a row that do nothing about checks which the model was told are failing
@@ -40,11 +39,11 @@ _OWNERS_CHOICE = (
 
 
 def moves(claim: Claim) -> Iterator[Step | None]:
-    task = _task.get(claim.task_id)
+    task = _task(claim.task_id)
     if not task.finished:
         fetching.compare(claim, unless_since=max(clock.now() - _SOURCES_FRESH_FOR, _last_break(task)))
     # Whatever becomes of the model, what it has already called for goes on.
-    yield from results.may_have_moved(task, _last_turn.first(task.id))
+    yield from results.may_have_moved(task, _last_turn(task.id))
     has_progressed, has_programs = False, runs.has_programs(task)
     while True:
         for call in _calls_without_result(task.id):
@@ -56,10 +55,11 @@ def moves(claim: Claim) -> Iterator[Step | None]:
             return
         if has_progressed:
             yield None
-        begun = _begin_turn(claim)
-        if begun is None:
-            return
-        if isinstance(outcome := calling.call(begun, claim), Failure):
+        with shares.models.taken(task.plan.endpoint_id, by_task=task.id):
+            if (begun := _begin_turn(claim)) is None:
+                return
+            outcome = calling.call(begun, claim)
+        if isinstance(outcome, Failure):
             if outcome.lasting:
                 with transaction.atomic():
                     _fail(claim.lock(), Layer.MODEL, outcome.summary)
@@ -84,7 +84,7 @@ def _begin_turn(claim: Claim) -> calling.BegunCall | None:
     task, now = claim.lock(), clock.now()
     if task.finished or not _has_its_sources(task, now):
         return None
-    plan, last = task.plan, _last_turn.first(task.id)
+    plan, last = task.plan, _last_turn(task.id)
     results.bring_up_to_date(task, last, now)
     picture = plan_validity.picture(task, now)
     note = notes.news(task, plan, last, picture)
@@ -230,44 +230,37 @@ def _keeps_fumbling(task: Task, plan: Plan) -> str:
 
 def _last_break(task: Task) -> datetime:
     """When the task was last taken over or resumed."""
-    interrupted_at = _last_interrupted.first(task.id)
+    interrupted_at = _last_interrupted(task.id)
     return max(filter(None, [task.created_at, interrupted_at, task.plan.resumed_at]))
 
 
-@compiled
-def _task(task_id: UUID) -> QuerySet[Task]:
-    return Task.objects.select_related("plan").filter(id=task_id)
+def _task(task_id: UUID) -> Task:
+    return Task.objects.select_related("plan").filter(id=task_id).get()
 
 
-@compiled
-def _last_turn(task_id: UUID) -> QuerySet[Turn]:
-    return Turn.objects.filter(task=task_id).reverse()[:1]
+def _last_turn(task_id: UUID) -> Turn | None:
+    return Turn.objects.filter(task=task_id).reverse().first()
 
 
-@compiled
-def _calls_without_result(task_id: UUID) -> QuerySet[ToolCall]:
+def _calls_without_result(task_id: UUID) -> list[ToolCall]:
     last = Turn.objects.filter(task=task_id).reverse().values("id")[:1]
-    return ToolCall.objects.filter(turn__in=last, step=None, result="").select_related("turn")
+    return list(ToolCall.objects.filter(turn__in=last, step=None, result="").select_related("turn"))
 
 
-@compiled
-def _missing_sources(task_id: UUID) -> QuerySet[Source]:
-    return Source.objects.filter(task=task_id, latest=None)
+def _missing_sources(task_id: UUID) -> list[Source]:
+    return list(Source.objects.filter(task=task_id, latest=None))
 
 
-@compiled
-def _settling(turn_id: int) -> QuerySet[ToolCall, int]:
+def _settling(turn_id: int) -> list[int]:
     needs_help = WaitingFor.DECISION, WaitingFor.AUTHORITY, WaitingFor.OPERATION
     still_open = ToolCall.objects.filter(turn=turn_id, step__operation__open=True)
-    return still_open.exclude(step__operation__waiting_for__in=needs_help).values_list("id", flat=True)[:1]
+    return list(still_open.exclude(step__operation__waiting_for__in=needs_help).values_list("id", flat=True)[:1])
 
 
-@compiled
-def _calls_after(task_id: UUID, turn_number: int) -> QuerySet[ToolCall, tuple[int, bool, str]]:
+def _calls_after(task_id: UUID, turn_number: int) -> list[tuple[int, bool, str]]:
     later = Turn.objects.filter(task=task_id, number__gt=turn_number)
-    return ToolCall.objects.filter(turn__in=later.values("id")).values_list("turn_id", "failed", "name")
+    return list(ToolCall.objects.filter(turn__in=later.values("id")).values_list("turn_id", "failed", "name"))
 
 
-@compiled
-def _last_interrupted(task_id: UUID) -> QuerySet[Interruption, datetime]:
-    return Interruption.objects.filter(task=task_id).order_by("-id").values_list("at", flat=True)[:1]
+def _last_interrupted(task_id: UUID) -> datetime | None:
+    return Interruption.objects.filter(task=task_id).order_by("-id").values_list("at", flat=True).first()

@@ -14,7 +14,6 @@ from ledger import clock, costs, events, exact_json
 from ledger.accounts import require_owner
 from ledger.errors import Conflict
 from ledger.models import Account, CostKind, Subject, Task
-from ledger.queries import compiled
 from recovery.agent.dialogue.replies import Reply
 from recovery.agent.skills import prompting, validator
 from recovery.agent.skills.models import CacheLookup, Candidate, Found, Skill, Tool, Verdict
@@ -50,7 +49,7 @@ def find(problem: Problem, asker: Asker) -> tuple[Found, Skill | None]:
     """No model is called. Call it outside any transaction, since stored programs may have to be run."""
     problem_id, cases, interpreter = problem.problem_id, problem.cases_sha256, running.identity()
     agent_id = asker.agent.id if asker.agent else _NOBODY
-    if skill := _verified.first(problem_id, agent_id, cases, interpreter):
+    if skill := _verified(problem_id, agent_id, cases, interpreter):
         return Found.HIT, skill
 
     # One that ran out of time may have met a busy machine. Any other failure would only be repeated.
@@ -157,11 +156,10 @@ def _results(problem_id: str, cases: str) -> QuerySet[Candidate]:
     return Candidate.objects.filter(problem_id=problem_id, cases_sha256=cases, skill=OuterRef("id"))
 
 
-@compiled
-def _verified(problem_id: str, agent_id: int, cases: str, interpreter: str) -> QuerySet[Skill]:
+def _verified(problem_id: str, agent_id: int, cases: str, interpreter: str) -> Skill | None:
     """The oldest, so that a request goes on getting the same program."""
     passed = _results(problem_id, cases).filter(interpreter_sha256=interpreter, verdict=Verdict.TEST_VERIFIED)
-    return _usable(problem_id, agent_id).filter(Exists(passed)).order_by("id")[:1]
+    return _usable(problem_id, agent_id).filter(Exists(passed)).order_by("id").first()
 
 
 def _new(problem: Problem, asker: Asker, **fields: object) -> Candidate:

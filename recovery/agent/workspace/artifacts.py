@@ -1,15 +1,11 @@
 """What a model or a program writes. Every version is kept, with the sources that it was built on."""
 
 from datetime import datetime
-from functools import cache
 from uuid import UUID
-
-from django.db.models import QuerySet
 
 from ledger import events
 from ledger.errors import Conflict, Invalid
 from ledger.models import Task
-from ledger.queries import compiled
 from recovery.agent.workspace.models import Artifact, ArtifactVersion
 from recovery.agent.workspace.staleness import BuiltOn
 from recovery.connectors.results import MAX_BODY_BYTES
@@ -17,26 +13,18 @@ from recovery.connectors.results import MAX_BODY_BYTES
 
 def newest_first(task_id: UUID, *, most: int | None = None) -> list[ArtifactVersion]:
     """The latest version of each, without its content."""
-    return _newest(most)(task_id)
-
-
-@cache
-def _newest(most: int | None) -> compiled[UUID, ArtifactVersion]:
-    def build(task_id: UUID) -> QuerySet[ArtifactVersion]:
-        latest = Artifact.objects.filter(task=task_id).order_by("-latest").values("latest")[:most]
-        return ArtifactVersion.objects.filter(id__in=latest).select_related("artifact").defer("content").order_by("-id")
-
-    return compiled(build)
+    newest = Artifact.objects.filter(task=task_id).order_by("-latest").values("latest")[:most]
+    versions = ArtifactVersion.objects.filter(id__in=newest).select_related("artifact").defer("content")
+    return list(versions.order_by("-id"))
 
 
 def latest(task_id: UUID, name: str) -> ArtifactVersion | None:
-    artifact = _by_name.first(task_id, name)
+    artifact = _by_name(task_id, name)
     return artifact.latest if artifact else None
 
 
-@compiled
-def _by_name(task_id: UUID, name: str) -> QuerySet[Artifact]:
-    return Artifact.objects.filter(task=task_id, name=name).select_related("latest").defer("latest__content")
+def _by_name(task_id: UUID, name: str) -> Artifact | None:
+    return Artifact.objects.filter(task=task_id, name=name).select_related("latest").defer("latest__content").first()
 
 
 def named(task_id: UUID, name: str) -> ArtifactVersion:
@@ -54,7 +42,7 @@ def stored(task_id: UUID, name: str, number: int | None) -> ArtifactVersion:
 
 def require_writer(task: Task, name: str, writer: str = "") -> None:
     """Each has one writer, so that a model cannot put its own figures in the place of a verified program's."""
-    found = _by_name.first(task.id, name) or task.problems.filter(output=name).defer("declared").first()
+    found = _by_name(task.id, name) or task.problems.filter(output=name).defer("declared").first()
     if found and found.writer != writer:
         raise Conflict(f"{name} is written by {found.writer or 'the model'} alone. Choose another name.")
 

@@ -11,7 +11,6 @@ from django.db.models import QuerySet
 from ledger import clock, events
 from ledger.errors import Invalid
 from ledger.models import Destination
-from ledger.queries import compiled
 from ledger.tasks import Claim
 from recovery.agent import checks
 from recovery.agent.workspace import sources
@@ -20,7 +19,7 @@ from recovery.connectors.results import Unreadable
 from recovery.engine import destinations
 from recovery.engine.operations import exchange
 from recovery.engine.reconcile import review
-from recovery.runtime import live
+from recovery.runtime import live, runner
 from recovery.runtime.wakeups import wake_at
 
 log = logging.getLogger(__name__)
@@ -40,9 +39,8 @@ def compare(claim: Claim, *, unless_since: datetime | None = None) -> bool:
     return all(outcomes)
 
 
-@compiled
-def _with_destinations(task_id: UUID) -> QuerySet[Source]:
-    return fetched(task_id).select_related("destination")
+def _with_destinations(task_id: UUID) -> list[Source]:
+    return list(fetched(task_id).select_related("destination"))
 
 
 def _is_fresh(source: Source, since: datetime) -> bool:
@@ -53,7 +51,8 @@ def _fetch(destination: Destination, path: str) -> bytes | Unreadable:
     connector = destinations.current(destination)[1]
     try:
         connector.check_source(path)
-        found = connector.fetch(path, time.monotonic() + connector.traits.timeout.total_seconds())
+        with runner.waiting():
+            found = connector.fetch(path, time.monotonic() + connector.traits.timeout.total_seconds())
     except Invalid:
         return Unreadable("The destination's settings have changed, and no longer fit it.", lasting=True)
     except Exception as error:

@@ -5,9 +5,6 @@ from dataclasses import dataclass
 from datetime import datetime
 from uuid import UUID
 
-from django.db.models import QuerySet
-
-from ledger.queries import compiled
 from recovery.agent.models import Correction
 from recovery.agent.workspace.models import RECIPIENTS, Source, SourceVersion
 
@@ -90,14 +87,12 @@ def present(task_id: UUID, *, as_of: datetime | None = None) -> Inputs:
     return Inputs(held, recipients, [name for name, at in _correctors(task_id) if as_of is None or at <= as_of])
 
 
-@compiled
-def _sources(task_id: UUID) -> QuerySet[Source]:
-    return Source.objects.filter(task=task_id).select_related("latest").defer("latest__content")
+def _sources(task_id: UUID) -> list[Source]:
+    return list(Source.objects.filter(task=task_id).select_related("latest").defer("latest__content"))
 
 
-@compiled
-def _correctors(task_id: UUID) -> QuerySet[Correction, tuple[str, datetime]]:
-    return Correction.objects.filter(task=task_id, dropped=False).values_list("by__name", "at")
+def _correctors(task_id: UUID) -> list[tuple[str, datetime]]:
+    return list(Correction.objects.filter(task=task_id, dropped=False).values_list("by__name", "at"))
 
 
 def _lines(version: SourceVersion) -> list[str]:

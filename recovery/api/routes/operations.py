@@ -1,5 +1,6 @@
 """Operations, as an outside agent proposes, awaits and runs them."""
 
+import time
 from uuid import UUID
 
 from django.http import HttpResponse
@@ -33,13 +34,18 @@ class Renewal(Input):
 
 
 @router.post("/operations", auth=OWNER_OR_AGENT, response={200: shapes.OperationDetail, 201: shapes.OperationDetail})
-def propose_operation(request: Request, body: proposing.NewOperation) -> Status[shapes.OperationDetail]:
+def propose_operation(
+    request: Request, response: HttpResponse, body: proposing.NewOperation, query: Query[Waiting]
+) -> Status[shapes.OperationDetail]:
     """Proposes one action under a standing grant, as a task of one step.
 
     The same key and arguments again get what is known, with a 200. Other arguments under that key are a 409.
+    With `wait`, it answers with the result, as the GET of the operation does.
     """
-    operation_id, created = proposing.propose(body, by=request.auth)
-    return Status(201 if created else 200, _read(request, operation_id))
+    began = time.monotonic()
+    operation_id, created = proposing.propose(body, by=request.auth, wait=query.wait)
+    left = query.model_copy(update={"wait": max(query.wait - (time.monotonic() - began), 0)})
+    return Status(201 if created else 200, read_operation(request, response, operation_id, left))
 
 
 @router.get("/operations/{operation_id}", response=shapes.OperationDetail)

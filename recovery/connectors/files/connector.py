@@ -31,6 +31,7 @@ _SETTLE = timedelta(seconds=1)  # a local disk shows a file at once
 
 class FilesConnector(Connector):
     actions = ("write",)
+    needs_workers_disk = True
 
     def __init__(self, config: Mapping[str, Any]) -> None:
         self._config = settings = parse(Config, config)

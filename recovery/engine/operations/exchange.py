@@ -3,12 +3,9 @@
 import json
 import time
 from datetime import timedelta
-from uuid import UUID
-
-from django.db.models import QuerySet
 
 from ledger.models import Operation
-from ledger.queries import compiled
+from ledger.models.operations import BULKY
 from recovery.connectors.base import Connector, Request
 from recovery.connectors.wording import brief
 
@@ -20,20 +17,16 @@ _LONGEST_REFERENCE = 500
 
 def request(operation: Operation, *, within: timedelta, since: float | None = None, is_replay: bool = False) -> Request:
     """`since` is the `time.monotonic()` from which the deadline counts, if not now."""
-    stored = operation if "content" in vars(operation) else _message.get(operation.id)  # most leave it deferred
+    if "content" in operation.get_deferred_fields():
+        operation.refresh_from_db(fields=BULKY)
     return Request(
         operation_id=str(operation.id),
         action=operation.action,
-        arguments=stored.arguments,
-        content=bytes(stored.content),
+        arguments=operation.arguments,
+        content=bytes(operation.content),
         deadline=(since or time.monotonic()) + within.total_seconds(),
         is_replay=is_replay,
     )
-
-
-@compiled
-def _message(operation_id: UUID) -> QuerySet[Operation]:
-    return Operation.objects.filter(id=operation_id).only("arguments_json", "content")
 
 
 def clean_body(body: bytes, connector: Connector) -> bytes:

@@ -1,21 +1,46 @@
-"""How to change an operation so that whoever waits for it is woken."""
+"""How to change an operation so that nothing changes under the decision, and whoever waits for it is woken."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from datetime import datetime
+from typing import TypeVar
 from uuid import UUID
 
 from django.db import transaction
-from django.db.models import QuerySet
 
-from ledger import clock
+from ledger import clock, writes
 from ledger.locks import lock_operation
 from ledger.models import Operation
-from ledger.queries import compiled
 from recovery.engine import grants
-from recovery.engine.models import Step
-from recovery.runtime import live
+from recovery.engine.operations import snapshots
+from recovery.engine.operations.snapshots import Surroundings
+from recovery.runtime import live, publishing
 from recovery.runtime.wakeups import wake
+
+T = TypeVar("T")
+
+
+def change(
+    operation_id: UUID,
+    act: Callable[[Operation, datetime, Surroundings], T],
+    *,
+    by_task: UUID | None = None,
+    with_message: bool = False,
+) -> T:
+    """Runs `act` on a snapshot, and writes what it did in one statement that fails unless the snapshot still holds.
+
+    If that fails, or `act` needs to read more, the same `act` runs again under the row locks. So it must have no effect
+    outside the database.
+    """
+    snapshot = snapshots.read(operation_id, with_message=with_message)
+    operation, now, around = snapshot.operation, snapshot.now, snapshot.around
+    with suppress(writes.NeedsTransaction):
+        with writes.batched() as batch, _waking(operation, now, by_task, has_waiters=around.has_waiters):
+            result = act(operation, now, around)
+        if snapshot.write(batch):
+            return result
+    with locked_operation(operation_id, by_task=by_task) as (operation, now):
+        return act(operation, now, snapshots.surroundings(operation))
 
 
 @contextmanager
@@ -25,22 +50,27 @@ def locked_operation(operation_id: UUID, *, by_task: UUID | None = None) -> Iter
     `by_task` is the task whose own worker makes the change, and so needs no waking.
     """
     with transaction.atomic():
-        operation = lock_operation(operation_id)
-        before, effects, waited_for = _standing(operation), operation.effects, operation.waiting_for
-        yield operation, clock.now()
-        if _standing(operation) != before:
-            wake(task_id for task_id in _callers(operation.id) if task_id != by_task)
-        if _standing(operation) != before or operation.waiting_for != waited_for:
-            wake(operation.blocks.values_list("task_id", flat=True))
-        if operation.effects < effects:
-            grants.wake_those_asking(operation.task.grant)
-        live.announce()
+        operation, now = lock_operation(operation_id), clock.now()
+        with _waking(operation, now, by_task):
+            yield operation, now
+
+
+@contextmanager
+def _waking(operation: Operation, now: datetime, by_task: UUID | None, *, has_waiters: bool = True) -> Iterator[None]:
+    before, effects, waited_for = _standing(operation), operation.effects, operation.waiting_for
+    review_at = operation.review_at
+    yield
+    if _standing(operation) != before:
+        callers = operation.steps.values_list("task_id", flat=True) if has_waiters else [operation.task_id]
+        wake(task_id for task_id in callers if task_id != by_task)
+    if has_waiters and (_standing(operation) != before or operation.waiting_for != waited_for):
+        wake(operation.blocks.values_list("task_id", flat=True))
+    if operation.effects < effects:
+        grants.wake_those_asking(operation.task.grant)
+    if operation.review_at and operation.review_at != review_at and operation.review_at <= now:
+        publishing.on_commit(publishing.RECONCILE, [operation.id])
+    live.announce()
 
 
 def _standing(operation: Operation) -> tuple[object, ...]:
     return operation.state, operation.outcome, operation.denied, operation.open
-
-
-@compiled
-def _callers(operation_id: UUID) -> QuerySet[Step, UUID]:
-    return Step.objects.filter(operation=operation_id).values_list("task_id", flat=True)

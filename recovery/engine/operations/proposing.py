@@ -3,15 +3,12 @@
 from datetime import datetime
 from uuid import UUID
 
-from django.db.models import QuerySet
-
 from ledger import clock, journal, proposals
 from ledger import destinations as stored
 from ledger.errors import Conflict, Invalid, inside
 from ledger.locks import lock_operation
-from ledger.models import Operation, Role, Task
+from ledger.models import DestinationVersion, Operation, Role, Task
 from ledger.models.operations import BULKY
-from ledger.queries import compiled
 from recovery.connectors.base import Arguments
 from recovery.engine import destinations
 from recovery.engine.questions import asking
@@ -22,12 +19,16 @@ from recovery.runtime.wakeups import wake
 class Target:
     """A destination as it is now, for preparing any number of operations."""
 
-    def __init__(self, name: str, *, agent_may_send: bool = False) -> None:
-        self.destination = stored.named(name)
-        self._version, self._connector = destinations.current(self.destination)
-        if self._connector.sent_by_agent and not agent_may_send:
+    def __init__(self, version: DestinationVersion, instance: UUID) -> None:
+        self.destination, self._version, self._instance = version.destination, version, instance
+        self._connector = destinations.connector(version)
+
+    @classmethod
+    def named(cls, name: str, *, agent_may_send: bool = False) -> "Target":
+        destination = stored.named(name)
+        if destinations.is_sent_by_agent(destination) and not agent_may_send:
             raise Invalid(f"{name} is an agent's own tool, which no task can run", field="destination")
-        self._instance = proposals.identity.get()
+        return cls(stored.current_version(destination), proposals.identity())
 
     def prepare(self, *, key: str, action: str, arguments: Arguments) -> proposals.Proposal:
         """The connector, never the caller, says what will be sent, whom it reaches and how much money it moves."""
@@ -53,13 +54,13 @@ class Target:
 def prepare(
     *, destination: str, key: str, action: str, arguments: Arguments, agent_may_send: bool = False
 ) -> proposals.Proposal:
-    return Target(destination, agent_may_send=agent_may_send).prepare(key=key, action=action, arguments=arguments)
+    return Target.named(destination, agent_may_send=agent_may_send).prepare(key=key, action=action, arguments=arguments)
 
 
 def propose(task: Task, proposal: proposals.Proposal) -> Operation:
     """Needs a transaction. Other arguments are a conflict, unless the task corrects its own before it starts."""
     journal.propose(task, [proposal])
-    operation = _operation.get(proposal.id)
+    operation = _operation(proposal.id)
     if operation.task_id != task.id and _is_another_agents(operation, task):
         raise key_is_taken()
     if operation.digest == proposal.digest:
@@ -87,9 +88,8 @@ def _is_another_agents(operation: Operation, task: Task) -> bool:
     return bool(agents) and task.submitted_by_id not in agents
 
 
-@compiled
-def _operation(operation_id: UUID) -> QuerySet[Operation]:
-    return Operation.objects.filter(id=operation_id).defer(*BULKY)
+def _operation(operation_id: UUID) -> Operation:
+    return Operation.objects.filter(id=operation_id).defer(*BULKY).get()
 
 
 def follow_settings(operation: Operation, now: datetime) -> bool:

@@ -4,12 +4,9 @@ from collections.abc import Sequence
 from datetime import datetime
 from uuid import UUID
 
-from django.db.models import QuerySet
-
 from ledger import events, exact_json
 from ledger.grants.coverage import Gap
 from ledger.models import Attempt, Operation
-from ledger.queries import compiled
 from recovery.engine import ports
 from recovery.engine.questions.models import Decision, Kind, Question
 from recovery.engine.reconcile.rule import Ask
@@ -18,7 +15,7 @@ from recovery.engine.twins import table
 
 
 def open_question(operation: Operation) -> Question | None:
-    return _open_question.first(operation.id)
+    return Question.objects.filter(operation=operation, closed_at=None).first()
 
 
 def ask(
@@ -28,7 +25,7 @@ def ask(
     gaps: Sequence[Gap] = (),
     must_be_read: bool = False,
     repeat: table.Ask | None = None,
-) -> None:
+) -> Question:
     """Leaves an open question alone if it asks the same thing, so that a person's page stays good."""
     operation, now = seen.operation, seen.facts.now
     subject = exact_json.digest(
@@ -49,7 +46,7 @@ def ask(
     )
     current = open_question(operation)
     if current and current.subject == subject:
-        return
+        return current
     because = "Things have changed, and a new question has taken its place."
     withdraw_question(operation, because, now)
     if wanted.kind == Kind.OUTCOME:
@@ -73,6 +70,7 @@ def ask(
         "question.asked", operation, question=str(question.id), kind=wanted.kind, reason=wanted.reason, gaps=list(gaps)
     )
     ports.outbox.announce(question, now)
+    return question
 
 
 def withdraw(operation: Operation, because: str, now: datetime, *, used_too: bool = False) -> None:
@@ -118,11 +116,7 @@ def _withdraw_decisions(
             events.record("decision.withdrawn", operation, question=str(decision.question_id), because=because)
 
 
-@compiled
-def _open_question(operation_id: UUID) -> QuerySet[Question]:
-    return Question.objects.filter(operation=operation_id, closed_at=None)
-
-
-@compiled
-def _standing_decisions(operation_id: UUID) -> QuerySet[Decision]:
-    return Decision.objects.filter(question__operation=operation_id, withdrawn_because="").select_related("attempt")
+def _standing_decisions(operation_id: UUID) -> list[Decision]:
+    return list(
+        Decision.objects.filter(question__operation=operation_id, withdrawn_because="").select_related("attempt")
+    )

@@ -53,8 +53,7 @@ def confirm_answer(*, operation_id: UUID, note: str, by: Account) -> None:
         if not operation.rests_on_its_answer:
             raise Conflict("This operation is no longer a saved answer that nobody has checked.")
         seen = situation.read(operation, now)
-        asking.ask(seen, rule.Ask(Kind.OUTCOME, Reason.UNVERIFIED, (Choice.CONFIRM,)))
-        question = operation.questions.get(closed_at=None)
+        question = asking.ask(seen, rule.Ask(Kind.OUTCOME, Reason.UNVERIFIED, (Choice.CONFIRM,)))
         _apply(question, _valid_choice(question, Choice.CONFIRM, note), note, by, seen)
         review.reconsider(operation, now)
 
@@ -62,11 +61,11 @@ def confirm_answer(*, operation_id: UUID, note: str, by: Account) -> None:
 def need_for(choice: Choice, seen: Situation) -> coverage.Need:
     """What the attempt that follows from this choice needs from the grant."""
     effects = 1 if choice == Choice.REFUTE else seen.facts.effects_after_another_attempt
-    return grants.need(seen.operation, effects=effects)
+    return grants.need(seen.operation, seen.around, effects=effects)
 
 
 def gaps_for(choice: Choice, seen: Situation) -> tuple[coverage.Gap, ...]:
-    return coverage.assess(seen.operation.task.grant, need_for(choice, seen), seen.facts.now).gaps
+    return grants.assess(need_for(choice, seen), seen.around, seen.facts.now).gaps
 
 
 def what_became_of(question: Question) -> str:

@@ -18,6 +18,7 @@ from recovery.engine.reconcile import lookalikes
 from recovery.engine.reconcile.facts import Facts
 from recovery.engine.reconcile.lookalikes import Baseline, Claimant, Rival
 from recovery.engine.reconcile.situation import Situation
+from recovery.runtime import runner
 
 log = logging.getLogger(__name__)
 
@@ -57,7 +58,7 @@ def conclude(found: Lookalikes, seen: Situation, request: Request) -> Conclusion
     claimant = Claimant(
         baseline=_read(ours),
         reference=operation.reference,
-        disputed={each.reference for each in knowledge.disputed(journal.evidence_of(operation.id))},
+        disputed={each.reference for each in knowledge.disputed(operation.all_evidence)},
         requests=sum(attempt.has_left for attempt in facts.attempts),
         is_late=facts.now > good_until and not facts.records,
         rivals=list(_rivals(ours, found, facts)) if found.records else [],
@@ -67,7 +68,8 @@ def conclude(found: Lookalikes, seen: Situation, request: Request) -> Conclusion
 
 def _look(seen: Situation, request: Request) -> Baseline | None:
     try:
-        found = seen.connector.look_up(request, None)
+        with runner.waiting():
+            found = seen.connector.look_up(request, None)
     except Exception:
         log.exception("A lookup failed unexpectedly.")
         return None
@@ -85,7 +87,7 @@ def _rivals(ours: Evidence, found: Lookalikes, facts: Facts) -> Iterator[Rival]:
     for other in others.only("reference", "state", "effects"):
         # The id in an answer may be a job's, and not that of the record which the job makes.
         knows_its_record = other.reference and (other.state == State.CONFIRMED or other.reference in listed)
-        is_recent = any(_may_land_after(settled_before, each) for each in journal.attempts_at(other.id))
+        is_recent = any(_may_land_after(settled_before, each) for each in other.all_attempts)
         may_claim = is_recent and (other.effects > 1 or not knows_its_record)
         theirs = _read(alike.filter(operation=other).latest("id")) if may_claim else None
         yield Rival(reference=other.reference, may_claim=may_claim, baseline=theirs or {})

@@ -42,9 +42,7 @@ def learn(
 
 
 def is_disputed(operation: Operation, evidence: Evidence) -> bool:
-    return evidence.shows_record and knowledge.was_disputed(
-        evidence, journal.attempts_at(operation.id), journal.evidence_of(operation.id)
-    )
+    return evidence.shows_record and knowledge.was_disputed(evidence, operation.all_attempts, operation.all_evidence)
 
 
 def _evidence(result: Conclusion, seen: Situation) -> Evidence:

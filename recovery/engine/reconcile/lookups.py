@@ -1,12 +1,11 @@
 """Asking a destination what became of an operation. A lookup changes nothing there, so it needs no grant."""
 
 import logging
-from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack
 from datetime import timedelta
 from uuid import UUID
 
-from django.db import InterfaceError, OperationalError, connection
+from django.db import InterfaceError, OperationalError
 
 from ledger import journal, logs
 from ledger.models import Alarm, Event, Source, State
@@ -15,6 +14,7 @@ from recovery.engine.operations import exchange
 from recovery.engine.operations.locking import locked_operation
 from recovery.engine.reconcile import baselines, learning, review
 from recovery.engine.reconcile.situation import Situation
+from recovery.runtime import runner, shares
 
 log = logging.getLogger(__name__)
 
@@ -26,7 +26,6 @@ _RESERVED_FOR = timedelta(seconds=10)
 _AWAIT_TURN = timedelta(seconds=3)
 _AFTER_AN_ERROR = timedelta(minutes=1)
 _BETWEEN_ALARMS = timedelta(days=1)
-_TURNS = int.from_bytes(b"look")  # the first half of each destination's advisory lock
 _MOVED = CannotTell("The destination now points at another account than the one that this was sent to.")
 
 
@@ -40,25 +39,21 @@ def reconcile(operation_id: UUID) -> None:
             found = review.reconsider(operation, now)
             if not isinstance(found, review.Due):
                 return
-            is_failing = found.situation.facts.lookup_failing_for is not None
-            if is_failing and not stack.enter_context(_turn_at(operation.destination_id)):
+            try:
+                stack.enter_context(shares.lookups.taken(operation.destination_id))
+            except shares.Busy:
                 journal.review_at(operation, now + _AWAIT_TURN)
                 return
             reserve(found)
         look_up(found.situation)
 
 
-@contextmanager
-def _turn_at(destination_id: int) -> Iterator[bool]:
-    """Lookups that have been failing take turns, or one destination that hangs could tie up every worker."""
-    with connection.cursor() as cursor:
-        cursor.execute("SELECT pg_try_advisory_lock(%s, %s)", [_TURNS, destination_id])
-        (ours,) = cursor.fetchone()
-        try:
-            yield ours
-        finally:
-            if ours:
-                cursor.execute("SELECT pg_advisory_unlock(%s, %s)", [_TURNS, destination_id])
+def reconcile_or_postpone(operation_id: UUID) -> None:
+    try:
+        reconcile(operation_id)
+    except Exception as error:
+        postpone(operation_id, error)
+        raise
 
 
 def postpone(operation_id: UUID, error: Exception) -> None:
@@ -71,7 +66,7 @@ def postpone(operation_id: UUID, error: Exception) -> None:
 
 
 def reserve(due: review.Due) -> None:
-    """Under the locks of the review, keeps other workers from making the same lookup."""
+    """In the same change as the review, keeps other workers from making the same lookup."""
     journal.review_at(due.situation.operation, due.situation.facts.now + _RESERVED_FOR)
 
 
@@ -93,7 +88,8 @@ def _ask(seen: Situation, timeout: timedelta) -> Conclusion:
     answer = seen.operation.evidence.filter(source=Source.ANSWER, attempt=last).first() if last.accepted else None
     request = exchange.request(seen.operation, within=min(seen.facts.traits.timeout, timeout))
     try:
-        result = seen.connector.look_up(request, bytes(answer.body) if answer else None)
+        with runner.waiting():
+            result = seen.connector.look_up(request, bytes(answer.body) if answer else None)
     except Exception:
         log.exception("A lookup failed unexpectedly.")
         return CannotTell("The lookup failed unexpectedly.", failed=True)

@@ -10,7 +10,6 @@ from ledger.grants import resources
 from ledger.models import Attempt, Operation, Role, State, WaitingFor
 from ledger.models.operations import BULKY, NEVER_ARRIVED, ORIGINAL
 from ledger.models.tasks import UNFINISHED
-from ledger.queries import compiled
 from recovery.engine import ports
 
 OVERTAKEN = "A later action for the same recipient or file has gone ahead of it."
@@ -22,9 +21,9 @@ def unknown_ahead(operation: Operation, attempts: Sequence[Attempt]) -> Operatio
     if operation.state == State.UNKNOWN and not knowledge.is_only_assumed(attempts):
         return None  # two that are both unknown must not wait for each other
     grant = operation.task.grant
-    like_it = grant.id, grant.holder_id, operation.task_id, operation.destination_id, operation.action
+    similar = _similar(grant.id, grant.holder_id, operation.task_id, operation.destination_id, operation.action)
     was_restored = any(attempt.is_assumed for attempt in attempts)
-    for other in _unknown_before_restore(operation, _similar(*like_it)) if was_restored else _unknown(*like_it):
+    for other in _unknown_before_restore(operation, similar) if was_restored else similar:
         # A denial stops a task of fixed steps. A model's task goes on, and a person is asked about what is similar.
         answered = other.denied and (
             other.task_id != operation.task_id or ports.planning.is_planned_by_model(operation)
@@ -66,14 +65,8 @@ def is_followed(operation: Operation) -> bool:
     return later.filter(Q(open=True) | Q(effects__gt=0)).exists()
 
 
-@compiled
-def any_delayed(destination_id: int) -> QuerySet[Operation, UUID]:
-    delayed = Operation.objects.filter(destination=destination_id, delayed=True, open=True, task__status__in=UNFINISHED)
-    return delayed.values_list("id", flat=True)[:1]
-
-
 def _delayed_before(operation: Operation) -> QuerySet[Operation]:
-    if operation.state != State.NOT_STARTED or not any_delayed(operation.destination_id):
+    if operation.state != State.NOT_STARTED:
         return Operation.objects.none()
     delayed = _reaching(operation).filter(delayed=True, open=True, state=State.NOT_STARTED, task__status__in=UNFINISHED)
     earlier = delayed.filter(_related_to(operation), created_at__lt=operation.created_at)
@@ -108,9 +101,6 @@ def _similar(grant_id: UUID, holder_id: int, task_id: UUID, destination_id: int,
     # Denied ones stay unknown for good, and so pile up. They hold up no task but their own.
     holding_up = unknown.filter(Q(denied=False) | Q(denied=True, task=task_id))
     return holding_up.only("task_id", "denied", "resources", "state", "delayed", "waiting_for")
-
-
-_unknown = compiled(_similar)
 
 
 def _unknown_before_restore(operation: Operation, unknown: QuerySet[Operation]) -> QuerySet[Operation]:

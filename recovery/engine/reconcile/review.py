@@ -3,15 +3,16 @@
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 
-from ledger import instance, journal
+from ledger import journal
 from ledger.grants import coverage
 from ledger.locks import lock_operations
 from ledger.models import Attempt, Basis, Ending, GrantVersion, Operation, State, Task, WaitingFor
 from ledger.models.operations import BULKY
 from recovery.engine import grants
 from recovery.engine.operations import proposing
+from recovery.engine.operations.snapshots import Surroundings
 from recovery.engine.questions import asking
-from recovery.engine.questions.models import Choice, Kind, Reason
+from recovery.engine.questions.models import Choice, Kind, Question, Reason
 from recovery.engine.reconcile import ordering, post_restore, rule, situation, timing
 from recovery.engine.reconcile.situation import Situation
 from recovery.engine.twins import holding, table
@@ -26,7 +27,7 @@ _WATCH_FOR_RESUME = timedelta(minutes=5)  # a resume brings the review forward, 
 
 @dataclass(frozen=True)
 class Ready:
-    """Sending is both safe and allowed, for as long as the locks are held."""
+    """Sending is both safe and allowed, for as long as nothing changes."""
 
     situation: Situation
     grant_version: GrantVersion
@@ -39,16 +40,16 @@ class Due:
     situation: Situation
 
 
-def review(operation: Operation, now: datetime) -> Ready | Due | None:
-    """Takes a locked operation. Leaves it with the question that it needs, and the time of its next review."""
+def review(operation: Operation, now: datetime, around: Surroundings | None = None) -> Ready | Due | None:
+    """Leaves an operation that is being changed with the question that it needs, and the time of its next review."""
     post_restore.assume_attempt(operation, now)
-    attempts = journal.attempts_at(operation.id)
+    attempts = operation.all_attempts
     if any(attempt.in_flight for attempt in attempts):
         journal.schedule(operation, open=True)  # its sender's answer, or a takeover, brings the next review
         return None
     _note_stopped_senders(operation, attempts, now)
     while True:
-        seen = situation.read(operation, now)
+        seen = situation.read(operation, now, around)
         asking.withdraw_outdated(seen)
         match move := rule.next_move(seen.facts):
             case rule.Clear(cleared, basis):
@@ -66,21 +67,22 @@ def review(operation: Operation, now: datetime) -> Ready | Due | None:
                 _wait(seen, WaitingFor.DESTINATION, until=until)
                 return None
             case rule.Ask():
-                asking.ask(seen, move)
-                _wait(seen, None)
+                _wait(seen, None, question=asking.ask(seen, move))
                 return None
             case rule.Rest(still_open):
-                asking.withdraw(operation, "There is nothing left to decide.", now)
+                if seen.around.has_questions:
+                    asking.withdraw(operation, "There is nothing left to decide.", now)
                 _wait(seen, None, open=still_open)
                 return None
             case rule.Send():
                 if operation.fits_id == seen.version.id or not proposing.follow_settings(operation, now):
                     return _check_authority(seen)
+                around = None  # it may now reach other resources, and so have other neighbours
 
 
-def reconsider(operation: Operation, now: datetime) -> Ready | Due | None:
+def reconsider(operation: Operation, now: datetime, around: Surroundings | None = None) -> Ready | Due | None:
     """A review by anyone but the task's worker, who is woken if there is something to send."""
-    found = review(operation, now)
+    found = review(operation, now, around)
     if isinstance(found, Ready):
         wake([operation.task_id])
     return found
@@ -94,9 +96,10 @@ def reconsider_all(task: Task, now: datetime) -> None:
 
 
 def _check_authority(seen: Situation) -> Ready | None:
-    operation, facts = seen.operation, seen.facts
-    holding.note_doubted_twin(operation)
-    hold = holding.hold(operation, facts.now)
+    operation, facts, around = seen.operation, seen.facts, seen.around
+    if around.has_neighbours:
+        holding.note_doubted_twin(operation)
+    hold = holding.hold(operation, facts.now) if around.has_model_call or operation.doubted_twin_id else None
     if blocker := _blocker(seen, hold):
         if blocker.delayed or blocker.waiting_for:  # more than a send that is under way
             journal.note_delayed(operation)
@@ -104,32 +107,35 @@ def _check_authority(seen: Situation) -> Ready | None:
         return None
 
     repeat = hold if isinstance(hold, table.Ask) and not _may_repeat(seen, hold) else None
-    need = grants.need(operation, effects=facts.effects_after_another_attempt)
-    covered = coverage.assess(operation.task.grant, need, facts.now)
+    need = grants.need(operation, around, effects=facts.effects_after_another_attempt)
+    covered = grants.assess(need, around, facts.now)
     if covered.gaps:
         confirm = (Choice.CONFIRM,) if facts.state == State.UNKNOWN else ()
-        question = rule.Ask(Kind.AUTHORITY, Reason.GRANT, (Choice.AUTHORIZE, *confirm, Choice.DENY))
-        asking.ask(seen, question, gaps=covered.gaps, must_be_read=covered.ask_first or need.effects > 1, repeat=repeat)
+        wanted = rule.Ask(Kind.AUTHORITY, Reason.GRANT, (Choice.AUTHORIZE, *confirm, Choice.DENY))
+        must_be_read = covered.ask_first or need.effects > 1
+        question = asking.ask(seen, wanted, gaps=covered.gaps, must_be_read=must_be_read, repeat=repeat)
     elif reason := repeat.reason if repeat else _why_ask(seen, covered):
-        asking.ask(seen, rule.Ask(Kind.PERMISSION, reason, (Choice.APPROVE, Choice.DENY)), repeat=repeat)
+        question = asking.ask(seen, rule.Ask(Kind.PERMISSION, reason, (Choice.APPROVE, Choice.DENY)), repeat=repeat)
     else:
-        asking.withdraw_question(operation, "It can go ahead without a decision.", facts.now)
+        if around.has_questions:
+            asking.withdraw_question(operation, "It can go ahead without a decision.", facts.now)
         _wait(seen, WaitingFor.AGENT if seen.connector.sent_by_agent else None)
-        if not instance.is_paused():
+        if not around.is_paused:
             return Ready(seen, covered.version)
         journal.note_delayed(operation)
         return None
     journal.note_delayed(operation)
-    _wait(seen, None)
+    _wait(seen, None, question=question)
     return None
 
 
 def _blocker(seen: Situation, hold: table.WaitBehind | table.Ask | None) -> Operation | None:
-    if unknown := ordering.unknown_ahead(seen.operation, seen.facts.attempts):
+    if seen.around.has_neighbours and (unknown := ordering.unknown_ahead(seen.operation, seen.facts.attempts)):
         return unknown
     if isinstance(hold, table.WaitBehind):
         return Operation.objects.defer(*BULKY).get(id=hold.twin.id)
-    return None if seen.connector.sent_by_agent else ordering.delayed_ahead(seen.operation)
+    keeps_order = seen.around.has_neighbours and not seen.connector.sent_by_agent
+    return ordering.delayed_ahead(seen.operation) if keeps_order else None
 
 
 def _why_ask(seen: Situation, covered: coverage.Coverage) -> Reason | None:
@@ -186,8 +192,11 @@ def _wait(
     until: datetime | None = None,
     open: bool = True,
     blocked_by: Operation | None = None,
+    question: Question | None = None,
 ) -> None:
-    facts, question = seen.facts, asking.open_question(seen.operation)
+    facts = seen.facts
+    if question is None and seen.around.has_questions:
+        question = asking.open_question(seen.operation)
     moments = [until, timing.next_look_at(facts)]
     if open and not facts.senders_stopped:
         moments.append(facts.now + (_WATCH_FOR_RESUME if facts.awaits_resume else _WATCH_FROZEN_SENDER))

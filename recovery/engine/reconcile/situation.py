@@ -5,14 +5,13 @@ from dataclasses import dataclass
 from datetime import datetime
 from uuid import UUID
 
-from django.db.models import QuerySet
-
-from ledger import journal, knowledge
+from ledger import knowledge
 from ledger.errors import Invalid
 from ledger.models import Attempt, DestinationVersion, Evidence, Finding, Operation, Outcome, Source, State
-from ledger.queries import compiled
 from recovery.connectors.base import Connector
 from recovery.engine import destinations, ports
+from recovery.engine.operations import snapshots
+from recovery.engine.operations.snapshots import Surroundings
 from recovery.engine.questions.models import Choice, Decision, Kind
 from recovery.engine.reconcile import ordering
 from recovery.engine.reconcile.facts import Allowed, Facts
@@ -21,7 +20,7 @@ from recovery.engine.reconcile.facts import Allowed, Facts
 @dataclass(frozen=True, kw_only=True)
 class Situation:
     operation: Operation
-    version: DestinationVersion
+    around: Surroundings
     connector: Connector
     changes: list[str]
     """How things differ from when the operation was planned."""
@@ -29,16 +28,21 @@ class Situation:
     """Those that stand: given to this task, about this account, in knowledge of the changes, and not withdrawn."""
     facts: Facts
 
+    @property
+    def version(self) -> DestinationVersion:
+        return self.around.destination_version
 
-def read(operation: Operation, now: datetime) -> Situation:
-    version, connector = destinations.current(operation.destination)
-    attempts = journal.attempts_at(operation.id)
+
+def read(operation: Operation, now: datetime, around: Surroundings | None = None) -> Situation:
+    around = around or snapshots.surroundings(operation)
+    version, connector = around.destination_version, destinations.connector(around.destination_version)
+    attempts = list(operation.all_attempts)
     changes = ports.planning.changes(operation, version) + (
         [] if connector.sent_by_agent else ordering.changes(operation)
     )
-    given = _decisions(operation.id, operation.task_id, version.account)
+    given = _decisions(operation.id, operation.task_id, version.account) if around.has_questions else []
     decisions = [each for each in given if set(changes) <= set(each.question.changes)]
-    evidence = knowledge.standing(journal.evidence_of(operation.id)) if attempts else []
+    evidence = knowledge.standing(operation.all_evidence) if attempts else []
     unused = [each for each in decisions if each.question.kind == Kind.OUTCOME and each.used_at is None]
     moved = any(each.may_have_effect and each.destination_version.account != version.account for each in attempts)
     facts = Facts(
@@ -61,7 +65,7 @@ def read(operation: Operation, now: datetime) -> Situation:
         look_requested_at=operation.look_requested_at,
     )
     return Situation(
-        operation=operation, version=version, connector=connector, changes=changes, decisions=decisions, facts=facts
+        operation=operation, around=around, connector=connector, changes=changes, decisions=decisions, facts=facts
     )
 
 
@@ -83,12 +87,11 @@ def _is_safe(operation: Operation, connector: Connector, attempts: Sequence[Atte
     return identity.is_safe_to_repeat and not ordering.is_overwritten(operation)
 
 
-@compiled
-def _decisions(operation_id: UUID, task_id: UUID, account: str) -> QuerySet[Decision]:
+def _decisions(operation_id: UUID, task_id: UUID, account: str) -> list[Decision]:
     decisions = Decision.objects.filter(
         question__operation=operation_id,
         question__task=task_id,
         question__destination_version__account=account,
         withdrawn_because="",
     )
-    return decisions.select_related("question").order_by("id")
+    return list(decisions.select_related("question").order_by("id"))

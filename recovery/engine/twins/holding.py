@@ -3,12 +3,9 @@
 from datetime import datetime
 from uuid import UUID
 
-from django.db.models import QuerySet
-
 from ledger import journal
 from ledger.errors import Invalid
 from ledger.models import Operation, State
-from ledger.queries import compiled
 from recovery.engine.questions.models import Reason
 from recovery.engine.twins import finding, table
 from recovery.engine.twins.models import ActionCall
@@ -50,7 +47,7 @@ def hold(operation: Operation, now: datetime) -> table.WaitBehind | table.Ask | 
 
 
 def _verdict(operation: Operation, now: datetime) -> table.Verdict:
-    if (origin := _origin.first(operation.id)) is None:
+    if (origin := _origin(operation.id)) is None:
         return table.New()
     wanted = finding.Wanted(
         destination=operation.destination,
@@ -67,12 +64,10 @@ def _verdict(operation: Operation, now: datetime) -> table.Verdict:
         return table.New()
 
 
-@compiled
-def _origin(operation_id: UUID) -> QuerySet[ActionCall]:
-    return ActionCall.objects.filter(operation=operation_id, is_origin=True)
+def _origin(operation_id: UUID) -> ActionCall | None:
+    return ActionCall.objects.filter(operation=operation_id, is_origin=True).first()
 
 
-@compiled
-def _unknown_with_content(destination_id: int, digest: str, task_id: UUID) -> QuerySet[Operation, UUID]:
+def _unknown_with_content(destination_id: int, digest: str, task_id: UUID) -> list[UUID]:
     unknown = Operation.objects.filter(state=State.UNKNOWN, destination=destination_id, digest=digest)
-    return unknown.exclude(task=task_id).order_by("-created_at").values_list("id", flat=True)
+    return list(unknown.exclude(task=task_id).order_by("-created_at").values_list("id", flat=True))

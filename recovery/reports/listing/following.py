@@ -4,11 +4,9 @@ import json
 import time
 
 from django.db import connection, transaction
-from django.db.models import QuerySet
 
 from ledger.models import Head
 from ledger.models.tasks import UNFINISHED
-from ledger.queries import compiled
 from recovery.reports.listing import entries, fragments
 from recovery.reports.listing.entries import Entry
 from recovery.reports.listing.models import Bookmark
@@ -30,11 +28,11 @@ _STORE = """
 
 
 def position() -> int:
-    return _bookmark.first() or 0
+    return _bookmark() or 0
 
 
 def has_work() -> bool:
-    return position() < (_head.first() or 0)
+    return position() < (_head() or 0)
 
 
 def run() -> None:
@@ -53,7 +51,7 @@ def catch_up() -> None:
 def _follow() -> bool:
     """Says whether more is left."""
     Bookmark.objects.get_or_create(id=1)
-    bookmark, end = Bookmark.objects.select_for_update(skip_locked=True).first(), _head.first() or 0
+    bookmark, end = Bookmark.objects.select_for_update(skip_locked=True).first(), _head() or 0
     if bookmark is None or end <= bookmark.position:
         return False
     last = min(bookmark.position + _BATCH, end)
@@ -78,11 +76,9 @@ def _row(entry: Entry) -> dict[str, object]:
     }
 
 
-@compiled
-def _bookmark() -> QuerySet[Bookmark, int]:
-    return Bookmark.objects.values_list("position", flat=True)
+def _bookmark() -> int | None:
+    return Bookmark.objects.values_list("position", flat=True).first()
 
 
-@compiled
-def _head() -> QuerySet[Head, int]:
-    return Head.objects.order_by("-position").values_list("position", flat=True)[:1]
+def _head() -> int | None:
+    return Head.objects.order_by("-position").values_list("position", flat=True).first()

@@ -1,10 +1,9 @@
 import pytest
 
-from ledger.tasks import MAX_TAKEOVERS, Superseded
+from ledger.tasks import MAX_TAKEOVERS, Claim, Superseded
 from recovery.agent import control, loop, takeover
 from recovery.agent.models import Result
 from recovery.engine.operations import sending
-from recovery.engine.operations.shortcut import Shortcut
 from recovery.engine.reconcile import lookups
 from tests.servers.shop import Reply, order
 from tests.world import Sender, everything_stored, freeze, fresh, kill, operation, standing
@@ -112,10 +111,10 @@ def test_a_sender_that_is_stuck_long_past_its_deadline_is_taken_over_though_its_
 def test_a_worker_that_lost_its_task_can_begin_nothing(world, shop):
     world.destination(shop.config())
     task, worker = world.submit(), world.new_worker()
-    claim = loop.take_up(task.id, worker.id)
+    claim = Claim.of(loop.take_up(task.id, worker.id))
     freeze(worker)
     takeover.take_over(task.id)
-    sending.advance_in_turn(iter([operation(task)]), claim, Shortcut(claim))
+    sending.advance(operation(task), claim)
     with pytest.raises(Superseded):
         sending.advance(operation(task), claim)
     assert shop.counts == (0, 0)

@@ -8,12 +8,10 @@ from collections.abc import Generator
 from uuid import UUID
 
 from django.db import transaction
-from django.db.models import QuerySet
 
 from ledger import clock, events, exact_json, tasks
 from ledger.errors import Invalid
 from ledger.models import Layer, Task
-from ledger.queries import compiled
 from ledger.tasks import Claim
 from recovery.agent import checks
 from recovery.agent.models import Check
@@ -35,9 +33,8 @@ def has_programs(task: Task) -> bool:
     return bool(_any_problem(task.id)) or checks.any_is_a_program(task)
 
 
-@compiled
-def _any_problem(task_id: UUID) -> QuerySet[TaskProblem, int]:
-    return TaskProblem.objects.filter(task=task_id).values_list("id", flat=True)[:1]
+def _any_problem(task_id: UUID) -> list[int]:
+    return list(TaskProblem.objects.filter(task=task_id).values_list("id", flat=True)[:1])
 
 
 def catch_up(claim: Claim) -> Generator[None, None, bool]:

@@ -1,20 +1,22 @@
-"""The shortcut must store what a full review would, and refuse whenever its worker's view is out of date."""
+"""A change that was decided on a snapshot must store what it would under locks, and nothing if that is out of date."""
 
 import re
 from concurrent.futures import ThreadPoolExecutor
-from datetime import datetime, timedelta
+from datetime import datetime
 from unittest import mock
 
 import pytest
 from django.db import OperationalError, connection, transaction
 from django.test.utils import CaptureQueriesContext
 
-from ledger import accounts
+from ledger import accounts, journal, sql, writes
+from ledger.grants import resources
 from ledger.models import Attempt, Cost, Event, Evidence, Grant, Operation
-from recovery.agent import control, history, loop
+from ledger.tasks import Claim
+from recovery.agent import control, history, loop, takeover
 from recovery.engine import grants
-from recovery.engine.operations import proposing, sending
-from recovery.engine.operations.shortcut import Shortcut
+from recovery.engine.operations import proposing, sending, snapshots
+from recovery.engine.reconcile import review
 from recovery.jobs import restoring
 from recovery.runtime import stopping
 from tests.servers.instance import wait_for
@@ -24,7 +26,11 @@ from tests.world import World, everything_stored, freeze, fresh, kill, operation
 MONEY = {"max_amount": {"USD": "250.00"}, "max_operations": 5}
 
 
-def journal():
+def always_under_locks():
+    return mock.patch.object(snapshots.Snapshot, "write", return_value=False)
+
+
+def stored():
     """All that was stored, less what differs from one run to the next."""
 
     def steady(name, value):
@@ -45,34 +51,30 @@ def journal():
     ("settings", "status"),
     [({}, 201), ({"window": 600, "money": True}, 201), ({"window": 5}, 201), ({"lookup": True}, 202), ({}, 422)],
 )
-def test_it_stores_just_what_a_full_review_stores(database, shop, settings, status):
+def test_it_stores_just_what_is_stored_under_locks(database, shop, settings, status):
     def run():
         with World() as world:
             world.destination(shop.config(**settings))
             shop.plan(Reply(status=status, body=b'{"id": "r\xc3\xa9f-1"}'))
             limits = MONEY if "money" in settings else {}
             world.run(payment(), payment("0.5", text="\0é"), keys=["a", "b"], key="task", grant=terms(**limits))
-            return journal()
+            return stored()
 
-    with mock.patch.object(Shortcut, "begin", autospec=True, side_effect=Shortcut.begin) as begin:
-        by_shortcut = run()
-        assert begin.called
-    with mock.patch.object(Shortcut, "begin", return_value=None):
-        assert run() == by_shortcut
+    on_snapshots = run()
+    with always_under_locks():
+        assert run() == on_snapshots
 
 
-def test_each_further_step_takes_two_statements(world, shop):
+def test_each_further_step_takes_five_statements_and_no_transaction(world, shop):
     def statements(steps):
         task = world.submit(*[payment("1")] * steps, grant=terms(**MONEY))
-        claim = loop.take_up(task.id, world.worker.id)
-        operations = [step.operation for step in history.all_steps(task.id)]
         with CaptureQueriesContext(connection) as queries:
-            sending.advance_in_turn(iter(operations), claim, Shortcut(claim))
-        assert standing(task, steps - 1) == "running recorded applied"
+            loop.run(task.id, worker=world.worker.id)
+        assert standing(task, steps - 1) == "completed recorded applied"
         return len(queries)
 
     world.destination(shop.config(money=True))
-    assert (statements(4) - statements(1), shop.counts) == (6, (5, 5))
+    assert (statements(4) - statements(1), shop.counts) == (15, (5, 5))
 
 
 def leave_one_unknown(world, shop, grant):
@@ -87,9 +89,9 @@ def correct(world, task):
 
 SINCE_IT_WAS_SEEN = {
     "the grant is revoked": lambda world, shop, task: grants.revoke(grant_id=task.grant_id, by=world.owner),
-    "the grant expires": lambda world, shop, task: world.skip(days=2),
     "another task uses the grant": lambda world, shop, task: world.run(standing_grant=str(task.grant_id)),
     "the task is stopped": lambda world, shop, task: control.stop(task_id=task.id, by=world.owner),
+    "a similar one is being sent": lambda world, shop, task: world.begin(world.submit(order(n=2))),
     "sending is paused": lambda world, shop, task: control.set_paused(paused=True, by=world.owner),
     "the destination is changed": lambda world, shop, task: world.reconfigure(shop.config(resource_field="cc")),
     "the operation is corrected": lambda world, shop, task: correct(world, task),
@@ -100,41 +102,62 @@ SINCE_IT_WAS_SEEN = {
 
 
 @pytest.fixture
-def halfway(world, shop):
-    """A task, and the shortcut that has sent its first step and holds what it read for that."""
+def decided(world, shop):
+    """A task whose Begin has been decided on a snapshot, and the function that writes it."""
     world.destination(shop.config())
-    grant = world.standing_grant(max_operations=2, lasts=timedelta(days=1))
-    task = world.submit(order(), order(), keys=["a", "b"], standing_grant=grant)
-    claim = loop.take_up(task.id, world.worker.id)
-    shortcut, (first, second) = Shortcut(claim), history.steps(task.id)
-    sending.advance_in_turn(iter([first.operation]), claim, shortcut)
-    return task, lambda: shortcut.begin(second.operation)
+    task = world.submit(order(), keys=["b"], standing_grant=world.standing_grant(max_operations=1))
+    loop.take_up(task.id, world.worker.id)
+    snapshot = snapshots.read(operation(task).id)
+    with writes.batched() as batch:
+        sending.commit_attempt(review.review(snapshot.operation, snapshot.now, snapshot.around), worker=world.worker.id)
+    return task, lambda: snapshot.write(batch)
 
 
-def test_with_nothing_changed_it_begins(halfway):
-    task, begin = halfway
-    assert (bool(begin()), operation(task, 1).state, fresh(task.grant).operations_used) == (True, "unknown", 2)
+def test_with_nothing_changed_it_begins(decided):
+    task, write = decided
+    assert (write(), operation(task).state, fresh(task.grant).operations_used) == (True, "unknown", 1)
 
 
 @pytest.mark.parametrize("change", SINCE_IT_WAS_SEEN)
-def test_it_writes_nothing_if(world, shop, halfway, change):
-    task, begin = halfway
+def test_it_writes_nothing_if(world, shop, decided, change):
+    task, write = decided
     SINCE_IT_WAS_SEEN[change](world, shop, task)
     before = [table for table in everything_stored() if not (table and "lease_until" in table[0])]
-    assert begin() is None
+    assert not write()
     assert [table for table in everything_stored() if not (table and "lease_until" in table[0])] == before
 
 
-@pytest.mark.parametrize("change", SINCE_IT_WAS_SEEN)
-def test_the_answer_is_stored_and_the_next_step_is_not_begun_with_it_if(world, shop, change):
+def test_calls_under_a_grant_with_no_limit_are_all_counted_and_do_not_fail_each_other(world, shop):
     world.destination(shop.config())
-    grant = world.standing_grant(max_operations=2, lasts=timedelta(days=1), resources=["*"])
-    task = world.submit(order(to="bo@acme.example"), order(), keys=["a", "b"], standing_grant=grant)
-    sender, second = world.begin(task).send(), operation(task, 1)
-    world.worker = sender.worker
-    SINCE_IT_WAS_SEEN[change](world, shop, task)
-    assert sending.record_first(sender.begun, sender.sent, sender.claim, sender.shortcut, second) is None
-    assert (operation(task).state, operation(task, 1).attempts.count()) == ("recorded", 0)
+    grant, pending = world.standing_grant(), []
+    for name in "ab":
+        snapshot = snapshots.read(operation(world.submit(order(to=f"{name}@acme.example"), standing_grant=grant)).id)
+        with writes.batched() as batch:
+            sending.commit_attempt(review.review(snapshot.operation, snapshot.now, snapshot.around), worker=1)
+        pending.append((snapshot, batch))
+    assert [snapshot.write(batch) for snapshot, batch in pending] == [True, True]
+    assert Grant.objects.get(id=grant).operations_used == 2
+
+
+def test_a_query_inside_a_batch_is_refused_since_it_would_miss_the_writes(world, shop):
+    world.destination(shop.config())
+    proposed = operation(world.submit())
+    with writes.batched():
+        journal.require_confirmation(proposed)
+        with pytest.raises(writes.NeedsTransaction):
+            fresh(proposed)
+    assert not fresh(proposed).must_confirm
+
+
+@pytest.mark.parametrize(
+    ("ours", "theirs"),
+    [(["Ana@x"], ["b", "aNA@X"]), ([], ["a"]), (["stra\u00dfe"], ["STRASSE"]), (['"A, {B}'], ['"a, {b}'])],
+)
+def test_whatever_overlaps_counts_as_a_neighbour(database, ours, theirs):
+    assert resources.overlap(ours, theirs)
+    assert sql.run("SELECT ledger_may_overlap($1, $2), ledger_may_overlap('{x}', '{y}')", ours, theirs) == [
+        (True, False)
+    ]
 
 
 @pytest.mark.parametrize(
@@ -158,7 +181,7 @@ DURING_A_SEND = {
 
 
 @pytest.mark.parametrize("change", DURING_A_SEND)
-def test_steps_in_turn_end_as_with_a_full_review_despite(database, shop, change):
+def test_steps_end_as_they_do_under_locks_despite(database, shop, change):
     def run(send=sending.send):
         def disturbed(begun, claim):
             result = send(begun, claim)
@@ -170,12 +193,11 @@ def test_steps_in_turn_end_as_with_a_full_review_despite(database, shop, change)
             world.destination(shop.config())
             task, earlier = world.submit(order(), order(), order(), keys=list("abc")), len(shop.requests)
             world.work()
-            assert not any(map(history.is_behind, history.steps(task.id)))
             return len(shop.requests) - earlier, [standing(task, step) for step in range(3)]
 
-    in_turn = run()
-    with mock.patch.object(Shortcut, "begin", return_value=None):
-        assert run() == in_turn
+    on_snapshots = run()
+    with always_under_locks():
+        assert run() == on_snapshots
 
 
 def test_a_step_does_not_follow_its_neighbour_past_an_earlier_one_that_it_waits_for(world, shop):
@@ -187,29 +209,46 @@ def test_a_step_does_not_follow_its_neighbour_past_an_earlier_one_that_it_waits_
     assert [operation(task, step).state for step in range(3)] == ["unknown", "recorded", "not_started"]
 
 
-@pytest.mark.parametrize(("commits", "second", "sent"), [(True, "unknown", 1), (False, "recorded", 2)])
-def test_if_the_connection_breaks_at_the_shared_commit_the_answer_is_kept(world, shop, commits, second, sent):
+@pytest.mark.parametrize("commits", [True, False])
+def test_if_the_connection_breaks_as_the_answer_is_written_it_is_stored_once(world, shop, commits):
     def breaking(execute, sql, *rest):
-        if "ledger_end_first" not in sql:
+        if "INSERT INTO ledger_evidence" not in sql or broken:
             return execute(sql, *rest)
-        if commits:
-            execute(sql, *rest)
+        broken.append(commits and execute(sql, *rest))
         raise OperationalError
 
     world.destination(shop.config())
-    task, worker = world.submit(order(), order()), world.new_worker()
-    with connection.execute_wrapper(breaking), pytest.raises(OperationalError):
-        loop.run(task.id, worker=worker.id)
-    kill(worker)  # as the job does
-    world.work()
-    assert (operation(task).evidence.count(), operation(task).state) == (1, "recorded")
-    assert (operation(task, 1).state, len(shop.requests)) == (second, sent)
+    task, broken = world.submit(order(), order()), []
+    with connection.execute_wrapper(breaking):
+        world.work()
+    assert (len(broken), operation(task).evidence.count(), shop.counts) == (1, 1, (2, 2))
+    assert standing(task, 1) == "completed recorded applied"
+
+
+def test_a_fault_in_the_review_of_an_answer_does_not_cost_the_answer(world, shop):
+    world.destination(shop.config())
+    sender = world.begin(task := world.submit()).send()
+    with mock.patch.object(review, "review", side_effect=KeyError):
+        sender.record()
+    assert operation(task).state == "recorded"
+
+
+def test_a_job_that_fails_in_mid_attempt_gives_up_its_own_task_and_no_other(world, shop):
+    world.destination(shop.config(lookup=True))
+    sender = world.begin(failed := world.submit())
+    other = world.submit(order(to="bo@acme.example"))
+    sending.begin(operation(other).id, Claim.of(loop.take_up(other.id, sender.worker.id)))
+    takeover.give_up(failed.id, worker=sender.worker.id)
+    assert (operation(other).attempts.get().ending, fresh(other).worker) == ("", sender.worker.id)
+    assert operation(failed).attempts.get().stopped_at
+    world.wait(minutes=5)
+    assert standing(failed) == "completed confirmed applied"
 
 
 def test_a_takeover_stores_the_results_that_the_worker_had_not_come_to(world, shop):
     world.destination(shop.config())
     task, worker = world.submit(order(), order(), order()), world.new_worker()
-    with mock.patch.object(history, "catch_up", side_effect=SystemExit), pytest.raises(SystemExit):
+    with mock.patch.object(loop, "_release", side_effect=SystemExit), pytest.raises(SystemExit):
         loop.run(task.id, worker=worker.id)
     kill(worker)
     world.work()
@@ -225,8 +264,8 @@ def test_a_worker_that_is_asked_to_stop_records_its_send_and_begins_no_other(wor
     assert [operation(task, step).state for step in range(2)] == ["recorded", "not_started"]
 
 
-def test_it_sees_a_revocation_that_commits_while_it_waits_for_the_lock(world, halfway):
-    task, begin = halfway
+def test_it_sees_a_revocation_that_commits_while_it_waits_for_the_lock(world, decided):
+    task, begin = decided
 
     def in_thread():
         try:
@@ -243,11 +282,11 @@ def test_it_sees_a_revocation_that_commits_while_it_waits_for_the_lock(world, ha
         grants.revoke(grant_id=task.grant_id, by=world.owner)
         begun = pool.submit(in_thread)
         wait_for(is_waiting)
-    assert (begun.result(), operation(task, 1).state) == (None, "not_started")
+    assert (begun.result(), operation(task).state) == (False, "not_started")
 
 
 @pytest.mark.parametrize("through", ["the grant", "a link"])
-def test_it_leaves_to_the_review_what_may_have_to_wait_for_an_unknown_operation(world, shop, through):
+def test_it_waits_for_an_unknown_operation(world, shop, through):
     world.destination(shop.config())
     grant = world.standing_grant()
     leave_one_unknown(world, shop, grant)
@@ -263,11 +302,10 @@ def test_another_tasks_denied_operation_does_not_keep_it_from_beginning(world, s
     grant = world.standing_grant()
     leave_one_unknown(world, shop, grant)
     world.decide(world.latest_task(), "deny")
-    task = world.submit(standing_grant=grant)
-    assert Shortcut(loop.take_up(task.id, world.worker.id)).begin(operation(task))
+    assert standing(world.run(standing_grant=grant)) == "completed recorded applied"
 
 
-def test_it_leaves_to_the_review_what_an_agent_words_again_under_another_of_its_grants(world, shop):
+def test_what_an_agent_words_again_under_another_of_its_grants_waits(world, shop):
     world.destination(shop.config())
     agent = accounts.ensure("bot", "agent")
     shop.plan(lost_answer())
