@@ -14,7 +14,7 @@ from channels.routing import ProtocolTypeRouter  # noqa: E402
 from channels.sessions import CookieMiddleware  # noqa: E402
 
 from ledger import logs  # noqa: E402
-from recovery.api import waiting  # noqa: E402
+from recovery.api import calls  # noqa: E402
 from recovery.mcp import door  # noqa: E402
 from recovery.web.socket import Changes  # noqa: E402
 
@@ -23,11 +23,14 @@ _ID_IN_PATH = re.compile(r"/(task|operation)s/([0-9a-f-]{36})")
 
 async def _http(scope: Any, receive: Any, send: Any) -> None:
     logs.concern(**dict(_ID_IN_PATH.findall(scope["path"])))
-    serve = door.serve if scope["path"] in ("/mcp", "/mcp/") else waiting.holding(_pages_and_api)
-    await serve(scope, receive, send)
+    if scope["path"] in ("/mcp", "/mcp/"):
+        await door.serve(scope, receive, send)
+    else:
+        serve = calls.serve if scope["path"].startswith(calls.PATH) else _django
+        await serve(scope, _up_to_limit(receive), send)
 
 
-async def _pages_and_api(scope: Any, receive: Any, send: Any) -> None:
+def _up_to_limit(receive: Any) -> Any:
     """Django spools a whole body to disk before it checks the size. This hands it only enough to be refused."""
     room = settings.DATA_UPLOAD_MAX_MEMORY_SIZE + 1
 
@@ -39,7 +42,7 @@ async def _pages_and_api(scope: Any, receive: Any, send: Any) -> None:
             room -= len(message["body"])
         return message
 
-    await _django(scope, receive_up_to_limit, send)
+    return receive_up_to_limit
 
 
 application = ProtocolTypeRouter({"http": _http, "websocket": CookieMiddleware(Changes.as_asgi())})

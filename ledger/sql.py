@@ -3,14 +3,13 @@
 The ORM takes several times as long to build a query as PostgreSQL takes to run it. Everything else uses the ORM.
 """
 
-import json
 from collections.abc import Collection, Iterator
 from itertools import islice
 from typing import Any, Generic, TypeVar
 
 import psycopg
 from django.db import DEFAULT_DB_ALIAS, connections
-from django.db.models import JSONField, Model
+from django.db.models import Model
 
 M = TypeVar("M", bound=Model)
 
@@ -18,11 +17,27 @@ M = TypeVar("M", bound=Model)
 def run(statement: str, *values: Any) -> list[Any]:
     """Returns the rows, as tuples. The statement names its values $1, $2 and so on."""
     connection = connections[DEFAULT_DB_ALIAS]
-    with connection.cursor() as cursor:
-        # Django's own cursor writes the values into the text, so PostgreSQL could never keep a plan.
-        cursor.cursor = psycopg.RawCursor(connection.connection)
-        cursor.execute(statement, values)
-        return [] if cursor.rownumber is None else cursor.fetchall()
+    connection.ensure_connection()
+    with connection.wrap_database_errors:
+        cursor = _cursor(connection.connection, statement)
+    wrap = connection.make_debug_cursor if connection.queries_logged else connection.make_cursor
+    wrap(cursor).execute(statement, values)
+    return [] if cursor.rownumber is None else cursor.fetchall()
+
+
+def _cursor(connection: psycopg.Connection, statement: str) -> psycopg.RawCursor[Any]:
+    """Django's cursors write the values into the text, so PostgreSQL could never keep a plan.
+
+    One is kept for each statement, because it remembers how to convert that statement's columns.
+    """
+    kept = vars(connection).setdefault("cursors", {})
+    if not kept:
+        # Or PostgreSQL would plan many of them afresh each time. The ORM's queries have no parameters, and no kept plan.
+        connection.execute("SET plan_cache_mode = force_generic_plan")
+    if statement not in kept:
+        kept[statement] = psycopg.RawCursor(connection)
+        kept[statement].format = psycopg.pq.Format.BINARY
+    return kept[statement]  # type: ignore[no-any-return]
 
 
 class Columns(Generic[M]):
@@ -31,7 +46,6 @@ class Columns(Generic[M]):
     def __init__(self, model: type[M], alias: str, *, without: Collection[str] = ()) -> None:
         fields = [field for field in model._meta.concrete_fields if field.name not in without]
         self._model, self._names = model, [field.attname for field in fields]
-        self._json = [position for position, field in enumerate(fields) if isinstance(field, JSONField)]
         self._text = ", ".join(f'"{alias}"."{field.column}"' for field in fields)
 
     def __str__(self) -> str:
@@ -48,8 +62,6 @@ class Columns(Generic[M]):
         values = list(islice(row, len(self._names)))
         if values[0] is None:
             return None
-        for position in self._json:
-            values[position] = json.loads(values[position])
         return self._model.from_db(DEFAULT_DB_ALIAS, self._names, values)
 
     def all(self, statement: str, *values: object) -> list[M]:

@@ -1,7 +1,7 @@
 """Long polling, with no thread and no database connection for each waiter.
 
 Django keeps a thread for as long as it has a request. So a route answers at once and marks its answer as one to hold.
-`holding`, which stands in front of Django, waits and then asks again. One watcher reads for all of a process's waiters.
+`calls.serve`, which stands in front of Django, waits and then asks again. One watcher reads for all the waiters.
 """
 
 import asyncio
@@ -17,7 +17,7 @@ from uuid import UUID
 
 from django.db import Error as DatabaseError
 from django.db import connection
-from django.http import HttpResponse
+from django.http import HttpResponse, HttpResponseBase
 
 from recovery.agent.outside import progress
 
@@ -25,13 +25,11 @@ log = logging.getLogger(__name__)
 
 LONGEST_SECONDS = 50  # a proxy commonly gives up at 60
 _SHORTEST_PAUSE, _LONGEST_PAUSE = 0.01, 0.2  # seconds. Most waits end within moments, or not for long
-_OPERATIONS = "/api/v1/operations"
 _HOLD = "Capyweb-Hold"
 
 Message = dict[str, Any]
 Receive = Callable[[], Awaitable[Message]]
 Send = Callable[[Message], Awaitable[None]]
-Application = Callable[[Message, Receive, Send], Awaitable[None]]
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,39 +49,12 @@ def hold(response: HttpResponse, operation_id: UUID, unwanted: Collection[str], 
     response[_HOLD] = json.dumps([str(operation_id), list(unwanted), seconds])
 
 
-def holding(application: Application) -> Application:
-    async def serve(scope: Message, receive: Receive, send: Send) -> None:
-        if not scope["path"].startswith(_OPERATIONS):
-            return await application(scope, receive, send)
-        held: bytes | None = None
-        status = 200
-
-        async def send_unless_held(message: Message) -> None:
-            nonlocal held, status
-            held = held or dict(message.get("headers", ())).get(_HOLD.encode())
-            status = message.get("status", status)
-            if not held:
-                await send(message)
-
-        async def send_with_first_status(message: Message) -> None:
-            await send(message | {"status": status} if message.get("status") == 200 else message)
-
-        await application(scope, receive, send_unless_held)
-        if not held:
-            return None
-        operation_id, unwanted, seconds = json.loads(held)
-        gone = asyncio.ensure_future(receive())  # the request has been read, so this can only be a disconnection
-        waited = asyncio.ensure_future(wait(UUID(operation_id), unwanted, seconds))
-        try:
-            await asyncio.wait([gone, waited], return_when=asyncio.FIRST_COMPLETED)
-            if not gone.done():  # the token is checked again, too
-                reading = scope | {"method": "GET", "path": f"{_OPERATIONS}/{operation_id}", "query_string": b""}
-                await application(reading, _empty_request(then=gone), send_with_first_status)
-        finally:
-            gone.cancel()
-            waited.cancel()
-
-    return serve
+def held(response: HttpResponseBase) -> tuple[UUID, list[str], float] | None:
+    """The arguments for `wait`, if the route has asked for one."""
+    if _HOLD not in response:
+        return None
+    operation_id, unwanted, seconds = json.loads(response[_HOLD])
+    return UUID(operation_id), unwanted, seconds
 
 
 async def wait(operation_id: UUID, unwanted: Collection[str], seconds: float) -> None:
@@ -126,12 +97,3 @@ def _read(operation_ids: Collection[UUID]) -> dict[UUID, progress.OperationStatu
         return {}
     finally:
         connection.close()  # which gives it back to the pool
-
-
-def _empty_request(*, then: Awaitable[Message]) -> Receive:
-    messages = [{"type": "http.request", "body": b""}]
-
-    async def receive() -> Message:
-        return messages.pop() if messages else await then
-
-    return receive

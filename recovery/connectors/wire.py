@@ -101,6 +101,8 @@ class Wire:
 
     def _resolve(self) -> Sequence[tuple[Any, ...]]:
         """The resolver cannot be interrupted, so it runs on a thread that can be left behind."""
+        with suppress(socket.gaierror):  # a number needs no resolver
+            return socket.getaddrinfo(self.host, self._port, type=socket.SOCK_STREAM, flags=socket.AI_NUMERICHOST)
         addresses: Future[Sequence[tuple[Any, ...]]] = Future()
 
         def resolve() -> None:
