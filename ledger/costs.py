@@ -11,7 +11,7 @@ from uuid import UUID
 from django.db.models import Count, Exists, OuterRef, QuerySet, Sum
 
 from ledger import prices
-from ledger.models import Cost, CostKind, Subject, Unpriced
+from ledger.models import Cost, CostKind, Price, Subject, Unpriced
 from ledger.money import Money
 from ledger.writes import insert
 
@@ -49,13 +49,34 @@ def record(
 
     `cut_off` says that nobody lived to see how much was used. A later entry with the same `reference` takes its place.
     """
+    return _record(kind, used, prices.in_force(*_priced_as(used), at=at), at, task_id, cut_off, reference)
+
+
+def record_pass(task_id: UUID, fence: int, *, seconds: float | None, at: datetime, price: Price | None) -> None:
+    """The time for which a worker held a task, or None if the worker was lost. `price` is the one in force."""
+    used, reference = Time(Subject.WORKER, seconds or 0), f"pass {task_id} {fence}"
+    _record(CostKind.ENVIRONMENT, used, price, at, task_id, seconds is None, reference)
+
+
+def _priced_as(used: Tokens | Time) -> tuple[Subject, str]:
+    return (Subject.MODEL, used.model) if isinstance(used, Tokens) else (used.subject, "")
+
+
+def _record(
+    kind: CostKind,
+    used: Tokens | Time,
+    price: Price | None,
+    at: datetime,
+    task_id: UUID | None,
+    cut_off: bool,
+    reference: str,
+) -> Cost:
     counts: dict[str, Any]
     if isinstance(used, Tokens):
-        subject, name = Subject.MODEL, used.model
         counts = {"input": used.input, "cached": used.cached, "output": used.output}
     else:
-        subject, name, counts = used.subject, "", {"seconds": None if cut_off else f"{used.seconds:.3f}"}
-    price = prices.in_force(subject, name, at=at)
+        counts = {"seconds": None if cut_off else f"{used.seconds:.3f}"}
+    subject, name = _priced_as(used)
     amount = Unpriced.CUT_OFF if cut_off else amount_of(used, price.rates if price else None)
     cost = Cost(at=at, task_id=task_id, kind=kind, subject=subject, name=name, used=counts, reference=reference)
     if isinstance(amount, Unpriced):
@@ -64,12 +85,6 @@ def record(
         cost.price, cost.amount, cost.currency = price, amount, price.currency
     insert(cost)
     return cost
-
-
-def record_pass(task_id: UUID, fence: int, *, seconds: float | None, at: datetime) -> None:
-    """The time for which a worker held a task. None if the worker was lost."""
-    used, reference = Time(Subject.WORKER, seconds or 0), f"pass {task_id} {fence}"
-    record(CostKind.ENVIRONMENT, used, at=at, task_id=task_id, cut_off=seconds is None, reference=reference)
 
 
 def amount_of(used: Tokens | Time, rates: Mapping[str, Any] | None) -> Decimal | Unpriced:

@@ -21,8 +21,9 @@ _LOCK_OPERATION = f"""
 
 
 def lock_grant(grant_id: UUID) -> Grant:
+    grant = _GRANT.one(f'SELECT {_GRANT} FROM ledger_grant "grant" WHERE id = $1 FOR NO KEY UPDATE', grant_id)
     assert connection.in_atomic_block
-    return _GRANT.one(f'SELECT {_GRANT} FROM ledger_grant "grant" WHERE id = $1 FOR NO KEY UPDATE', grant_id)
+    return grant
 
 
 def lock_task_alone(task_id: UUID) -> Task:

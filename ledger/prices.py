@@ -1,11 +1,11 @@
 """The prices that an owner sets. A new one holds from then on, and changes no cost that is already recorded."""
 
-from datetime import UTC, datetime
+from datetime import datetime
 
 from django.db import transaction
 from pydantic import Field
 
-from ledger import clock, events, sql
+from ledger import clock, events
 from ledger.accounts import require_owner
 from ledger.errors import Invalid
 from ledger.inputs import Input, Name
@@ -13,7 +13,6 @@ from ledger.models import Account, Price, Subject
 from ledger.rates import Currency, Rate, Threshold, require_whole_long_context
 
 # By subject: the rates that it needs, and those that it may have.
-_PRICE = sql.Columns(Price, "price")
 RATES = {
     Subject.MODEL: ({"input", "output"}, {"cached", "long_above", "long_input", "long_cached", "long_output"}),
     Subject.DESTINATION: ({"per_call"}, set[str]()),
@@ -56,9 +55,8 @@ def put(request: NewPrice, *, by: Account) -> Price:
 
 
 def in_force(subject: Subject, name: str = "", *, at: datetime | None = None) -> Price | None:
-    latest = f"SELECT {_PRICE} FROM ledger_price price WHERE subject = $1 AND name = $2 AND at <= $3 ORDER BY id DESC"
-    found = _PRICE.all(f"{latest} LIMIT 1", subject, name, at or datetime.max.replace(tzinfo=UTC))
-    return next((price for price in found if price.currency), None)
+    price = Price.objects.filter(subject=subject, name=name, **({"at__lte": at} if at else {})).order_by("id").last()
+    return price if price and price.currency else None
 
 
 def current() -> list[Price]:

@@ -31,9 +31,6 @@ def _cursor(connection: psycopg.Connection, statement: str) -> psycopg.RawCursor
     One is kept for each statement, because it remembers how to convert that statement's columns.
     """
     kept = vars(connection).setdefault("cursors", {})
-    if not kept:
-        # Or PostgreSQL would plan many of them afresh each time. The ORM's queries have no parameters, and no kept plan.
-        connection.execute("SET plan_cache_mode = force_generic_plan")
     if statement not in kept:
         kept[statement] = psycopg.RawCursor(connection)
         kept[statement].format = psycopg.pq.Format.BINARY

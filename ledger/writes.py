@@ -96,7 +96,9 @@ def update(row: Model, /, **values: object) -> None:
     for name, value in values.items():
         setattr(row, name, value)
     names = {_field(row, name).attname for name in values}
-    if (batch := _open.get()) is None:
+    if (batch := _open.get()) and any(row is each for each in batch.new):
+        return  # it is inserted as it then stands
+    if batch is None:
         (batch := Batch()).changed[row] = names
         batch.write()
     elif changed := {name for name in names if name not in before or before[name] != getattr(row, name)}:

@@ -2,7 +2,7 @@
 
 from django.conf import settings
 
-FOR_THE_WEB = 16
+FOR_THE_WEB = 10
 _FOR_A_QUEUE = 16  # shared out among its processes
 
 

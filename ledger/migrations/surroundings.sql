@@ -74,3 +74,20 @@ BEGIN
     PERFORM FROM ledger_operation WHERE id = of_operation AND task_id = of_task FOR NO KEY UPDATE;
     RETURN ledger_surroundings(of_operation)::text = stamp;
 END $$;
+
+-- The same for a change to a task. An operation's events are its task's too.
+CREATE FUNCTION ledger_task_stamp(of_task uuid) RETURNS text LANGUAGE plpgsql STABLE
+SET enable_seqscan = off SET enable_bitmapscan = off SET jit = off AS $$
+BEGIN
+    RETURN (
+        SELECT xmin::text || ' ' || (SELECT count(*) FROM ledger_event WHERE task_id = of_task)
+        FROM ledger_task WHERE id = of_task
+    );
+END $$;
+
+CREATE FUNCTION ledger_lock_task_if_unchanged(of_task uuid, stamp text) RETURNS boolean LANGUAGE plpgsql
+SET enable_seqscan = off SET jit = off AS $$
+BEGIN
+    PERFORM FROM ledger_task WHERE id = of_task FOR NO KEY UPDATE;
+    RETURN ledger_task_stamp(of_task) = stamp;
+END $$;

@@ -1,15 +1,17 @@
 """One pass over a task: run the steps that its planner chooses, then let go. A task that waits holds no worker."""
 
 import time
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from uuid import UUID
 
 from django.db import transaction
 
-from ledger import clock, costs, journal, logs, tasks
-from ledger.locks import lock_operation, lock_operations, lock_task, lock_task_alone, lock_task_if_free
+from ledger import clock, journal, logs, tasks
+from ledger.locks import lock_operation, lock_operations, lock_task, lock_task_if_free
 from ledger.models import Finding, Operation, State, Status, Task
 from ledger.tasks import Claim, Superseded
-from recovery.agent import history, takeover
+from recovery.agent import history, releasing, takeover
 from recovery.agent.planners import fixed, model
 from recovery.engine.models import Step
 from recovery.engine.operations import sending
@@ -20,13 +22,19 @@ _PASS_SECONDS = 5
 
 
 def run_here(task_id: UUID) -> None:
-    """`run`, as a job of this process. After an error the task is taken over, exactly as if the process had died."""
+    """`run`, as a job of this process."""
+    with as_this_process(task_id) as worker:
+        run(task_id, worker=worker)
+
+
+@contextmanager
+def as_this_process(task_id: UUID, worker: int | None = None) -> Iterator[int]:
+    """Gives the identity to hold the task under. After an error the task is taken over, as if the process had died."""
     assert runner.current
     heartbeat = runner.current.heartbeat
-    worker = heartbeat.identity()
+    worker = worker or heartbeat.identity()
     try:
-        if not run(task_id, worker=worker):
-            heartbeat.renew()  # the pass may have ended because this identity is lost
+        yield worker
     except BaseException:
         try:
             takeover.give_up(task_id, worker=worker)
@@ -35,21 +43,24 @@ def run_here(task_id: UUID) -> None:
         raise
 
 
-def run(task_id: UUID, *, worker: int) -> bool:
-    """False if the worker lost the task in mid-pass, or was asked to stop."""
-    if stopping.is_asked() or not (task := take_up(task_id, worker)):
-        return True
-    claim, started, is_through, is_held = Claim.of(task), time.monotonic(), False, True
+def run(task_id: UUID, *, worker: int) -> None:
+    if not stopping.is_asked() and (task := take_up(task_id, worker)):
+        hold(task, [] if task.has_model else [each.step for each in history.all_steps(task_id)])
+
+
+def hold(task: Task, fixed_steps: Sequence[Step]) -> None:
+    """Makes a pass over a task that has just been claimed, and lets it go."""
+    claim, started, is_through = Claim.of(task), time.monotonic(), False
     try:
-        with shares.agents.taken(task.submitted_by_id, by_task=task_id):
-            is_through = _pass(task, claim)
+        with shares.agents.taken(task.submitted_by_id, by_task=task.id):
+            is_through = _pass(model.moves(claim) if task.has_model else fixed.moves(task, fixed_steps), task, claim)
     except shares.Busy as busy:
-        wakeups.wake_at(task_id, clock.now() + busy.retry_after)
+        wakeups.wake_at(task.id, clock.now() + busy.retry_after)
     except Superseded:
-        wakeups.wake([task_id], publish=False)  # whatever cut the pass short, its work is still to do
-        is_held = False
-    _release(claim, seconds=time.monotonic() - started, is_through=is_through)
-    return is_held
+        wakeups.wake([task.id], publish=False)  # whatever cut the pass short, its work is still to do
+        if runner.current:
+            runner.current.heartbeat.renew()  # it may have been that this process had lost its presence
+    releasing.release(claim, seconds=time.monotonic() - started, is_through=is_through)
 
 
 @transaction.atomic
@@ -72,10 +83,10 @@ def _is_disputed(task: Task) -> bool:
     return task.steps.filter(operation__open=True, operation__evidence__finding=Finding.DISPUTED).exists()
 
 
-def _pass(task: Task, claim: Claim) -> bool:
+def _pass(moves: Iterator[Step | None], task: Task, claim: Claim) -> bool:
     """False if its time ran out before the planner had come to an end."""
     ends = time.monotonic() + _PASS_SECONDS
-    for step in model.moves(claim) if task.has_model else fixed.moves(task):
+    for step in moves:
         stopping.check()
         if step:
             _run(step, task, claim)
@@ -112,18 +123,3 @@ def _adopt(operation: Operation, claim: Claim) -> bool:
     for each in left:
         journal.hand_over(each, ours)
     return bool(left)
-
-
-@transaction.atomic
-def _release(claim: Claim, *, seconds: float, is_through: bool) -> None:
-    task, now = lock_task_alone(claim.task_id), clock.now()
-    costs.record_pass(task.id, claim.fence, seconds=seconds, at=now)
-    if not claim.holds(task):
-        return
-    if not task.has_model:
-        steps = history.note_all(task.id, now)
-        if is_through:
-            fixed.conclude(task, steps, now)
-    tasks.release(task)
-    wakeups.publish_if_due(task.id)
-    live.announce()

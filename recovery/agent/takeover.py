@@ -9,9 +9,9 @@ from uuid import UUID
 from django.db import transaction
 from django.db.models import Exists, OuterRef
 
-from ledger import clock, costs, journal, tasks
+from ledger import clock, costs, journal, prices, tasks
 from ledger.locks import lock_operations, lock_task
-from ledger.models import Attempt, Task
+from ledger.models import Attempt, Subject, Task
 from ledger.models.operations import AGENT
 from recovery.agent import history, interruptions
 from recovery.agent.models import Fault
@@ -46,6 +46,8 @@ def take_over(task_id: UUID, *, cause: str = _CRASHED, in_mid_send: str = "") ->
 @transaction.atomic
 def give_up(task_id: UUID, *, worker: int) -> None:
     """A job that has failed hands its own task over. Its process lives on, but will send nothing more for it."""
+    if not Task.objects.filter(id=task_id).exists():
+        return
     task, now = lock_task(task_id), clock.now()
     if task.worker == worker:
         _take_over(task, now, _CRASHED, "")
@@ -57,14 +59,14 @@ def give_up(task_id: UUID, *, worker: int) -> None:
 
 def _take_over(task: Task, now: datetime, cause: str, in_mid_send: str) -> list[UUID]:
     interruptions.note(task, Fault.WORKER, cause, now)
-    costs.record_pass(task.id, task.fence, seconds=None, at=now)
+    costs.record_pass(task.id, task.fence, seconds=None, at=now, price=prices.in_force(Subject.WORKER, "", at=now))
     tasks.take_over(task)
     interrupted = lock_operations(task, attempts__ending="", attempts__worker__gt=AGENT)  # an agent's has its lease
     for operation in interrupted:
         assert operation.attempt_in_flight
         journal.interrupt(operation, operation.attempt_in_flight, now, summary=in_mid_send)
         journal.review_at(operation, now)
-    history.note_all(task.id, now)
+    history.note(history.all_steps(task.id), now)
     publishing.on_commit(publishing.RECONCILE, [operation.id for operation in interrupted])
     wake([task.id])
     live.announce()

@@ -5,12 +5,13 @@ from datetime import datetime
 from typing import Any
 from uuid import UUID
 
+from django.db import connection
 from django.db.models import Prefetch, QuerySet
 from pydantic import BaseModel
 
 from ledger.grants import coverage
-from ledger.models import Account, Attempt, DestinationVersion, Evidence, Grant, Operation, Task
-from recovery.agent import history, reading
+from ledger.models import Account, Attempt, DestinationVersion, Evidence, Grant, Operation, State, Task
+from recovery.agent import reading
 from recovery.agent.dialogue import plans
 from recovery.agent.dialogue.models import Plan
 from recovery.agent.outside import details, progress
@@ -194,10 +195,16 @@ def task(row: Task, viewer: Account) -> TaskOut:
 
 
 def operation(operation_id: UUID, viewer: Account) -> OperationDetail:
-    row, holdups = details.read(operation_id, viewer)
+    found = details.read(operation_id, viewer)
+    if found.operation.rests_on_its_answer or found.operation.state == State.CONFIRMED or connection.in_atomic_block:
+        return _detail(found, viewer)
+    with reading.snapshot():  # there is more to read, which must agree with the rest
+        return _detail(details.read(operation_id, viewer), viewer)
+
+
+def _detail(found: details.Details, viewer: Account) -> OperationDetail:
+    row, holdups, answer = found.operation, found.holdups, found.answer
     stands, is_theirs = progress.of(row, holdups), reading.may_read_answers(viewer, row)
-    cleared_by = {attempt.id: attempt.cleared_by for attempt in row.all_attempts}
-    answer = history.answer_among(row, ((each, cleared_by.get(each.attempt_id or 0)) for each in row.all_evidence))
     running = bool(row.attempt_in_flight and presence.running_operations([row.id]))
     question = asking.open_question(row) if holdups.question_id else None
     return OperationDetail(

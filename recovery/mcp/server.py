@@ -3,7 +3,6 @@
 import json
 import time
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from typing import Any, TypeVar
 
@@ -17,13 +16,11 @@ from mcp.server.streamable_http_manager import StreamableHTTPSessionManager
 from ledger.errors import Rejected
 from ledger.models import Account
 from recovery.agent.outside.progress import OperationStatus
-from recovery.api import waiting
+from recovery.api import calls, waiting
 from recovery.mcp import tools
-from recovery.runtime import runner
 
 T = TypeVar("T")
 _SEND_SECONDS = 15  # for a send that is under way. A client gives up after about a minute
-_threads = ThreadPoolExecutor(2 * runner.MOST_JOBS, "mcp")  # a call keeps one while this process is sending it
 
 
 async def serve(account: Account, scope: Any, receive: Any, send: Any) -> None:
@@ -54,7 +51,7 @@ async def serve(account: Account, scope: Any, receive: Any, send: Any) -> None:
 
 async def _in_thread(function: Callable[..., T], *arguments: object) -> T:
     try:
-        result: T = await database_sync_to_async(function, thread_sensitive=False, executor=_threads)(*arguments)
+        result: T = await database_sync_to_async(function, thread_sensitive=False, executor=calls.threads)(*arguments)
     except (InterfaceError, OperationalError):
         message = "Capyweb's database cannot be reached. It is safe to call again with the same business key."
         raise MCPError(types.INTERNAL_ERROR, message) from None

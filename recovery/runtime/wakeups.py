@@ -33,13 +33,5 @@ def due(now: datetime) -> QuerySet[Wakeup]:
 
 def use_up(task_id: UUID) -> bool:
     """Deletes all of a task's wake-ups if one of them is due, and says whether it did."""
-    return bool(sql.run(f"DELETE FROM recovery_wakeup WHERE task_id = $1 AND EXISTS ({_DUE}) RETURNING 1", task_id))
-
-
-def publish_if_due(task_id: UUID) -> None:
-    """For a task that is being let go of. A message that came while it was held has been dropped."""
-    if sql.run(f"{_DUE} LIMIT 1", task_id):
-        publishing.on_commit(publishing.RUN, [task_id])
-
-
-_DUE = "SELECT 1 FROM recovery_wakeup WHERE task_id = $1 AND at <= (SELECT ledger_now())"
+    is_due = "(SELECT min(at) FROM recovery_wakeup WHERE task_id = $1) <= ledger_now()"
+    return bool(sql.run(f"DELETE FROM recovery_wakeup WHERE task_id = $1 AND {is_due} RETURNING 1", task_id))

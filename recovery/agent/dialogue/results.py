@@ -34,7 +34,7 @@ def _touched(task_id: UUID, turn_id: int, last_event: int) -> list[UUID | None]:
 
 def bring_up_to_date(task: Task, last: Turn | None, now: datetime) -> None:
     """Takes a locked task. Revises the results of calls for actions, so that the model is never shown an old one."""
-    history.note(steps := may_have_moved(task, last), now)
+    history.refresh(steps := may_have_moved(task, last), now)
     for step in steps:
         told = _describe(step)
         for call in step.tool_calls.only("repeat", "other_content", "result", "step"):

@@ -10,10 +10,10 @@ from ledger import clock, proposals
 from ledger import destinations as stored
 from ledger.errors import inside
 from ledger.models import Account, Destination, Operation
-from ledger.models.operations import BULKY
 from recovery.agent import reading
 from recovery.agent.outside import proposing
 from recovery.connectors.identity import Likeness
+from recovery.engine.models import Step
 from recovery.engine.operations import proposing as engine
 from recovery.engine.questions.models import Reason
 from recovery.engine.twins import finding, identities, table
@@ -39,14 +39,13 @@ def call(request: proposing.NewOperation, *, follows: UUID | None, by: Account, 
     )
     identities.bring_up_to_date(wanted.destination)
     try:
-        called = _resolve(request, wanted, by)
+        resolved = _resolve(request, wanted, by)
     except IntegrityError:  # a program proposed this key at the same moment
-        called = _resolve(request, wanted, by)
-    if not called.is_repeat:
-        proposing.start(
-            Operation.objects.select_related("destination").defer(*BULKY).get(id=called.operation_id), wait=wait
-        )
-    return called
+        resolved = _resolve(request, wanted, by)
+    if isinstance(resolved, Called):
+        return resolved
+    proposing.start(resolved, wait=wait)
+    return Called(resolved.operation_id)
 
 
 def latest_with_key(business_key: str, destination: Destination, by: Account) -> UUID | None:
@@ -57,7 +56,8 @@ def latest_with_key(business_key: str, destination: Destination, by: Account) ->
 
 
 @transaction.atomic
-def _resolve(request: proposing.NewOperation, wanted: finding.Wanted, by: Account) -> Called:
+def _resolve(request: proposing.NewOperation, wanted: finding.Wanted, by: Account) -> Called | Step:
+    """An earlier operation, or the step of a new one."""
     finding.lock(wanted)
     if known := _known(wanted, by):
         return known
@@ -73,9 +73,9 @@ def _resolve(request: proposing.NewOperation, wanted: finding.Wanted, by: Accoun
     is_put_to_a_person = isinstance(verdict, table.Ask) and verdict.reason == Reason.OTHER_AGENT
     if key != request.key and not (is_put_to_a_person or _owns_key(wanted, by)):
         raise engine.key_is_taken()
-    operation_id = proposing.create(request.model_copy(update={"key": key}), by).id
-    finding.record(wanted, operation_id, is_origin=True)
-    return Called(operation_id)
+    step = proposing.create(request.model_copy(update={"key": key}), by)
+    finding.record(wanted, step.operation_id, is_origin=True)
+    return step
 
 
 def _known(wanted: finding.Wanted, by: Account) -> Called | None:

@@ -5,15 +5,14 @@ from datetime import datetime
 
 from ledger.locks import lock_grant
 from ledger.models import Layer, Operation, Outcome, State, Status, Task
-from recovery.agent import checks, control, history
+from recovery.agent import checks, control
 from recovery.engine.models import Step
 
 
-def moves(task: Task) -> Iterator[Step | None]:
+def moves(task: Task, steps: Sequence[Step]) -> Iterator[Step | None]:
     """The loop runs each step, and leaves it with its operation as it then stands. At a None, it may end the pass."""
-    steps = [] if task.finished else history.all_steps(task.id)
     done: set[int] = set()
-    for step in steps:
+    for step in [] if task.finished else steps:
         if runs := step.operation.open and done.issuperset(step.after):
             yield step
             if step.operation.task_id == task.id and step.operation.task.finished:
@@ -27,7 +26,7 @@ def moves(task: Task) -> Iterator[Step | None]:
 
 
 def conclude(task: Task, steps: Sequence[Step], now: datetime) -> None:
-    """Ends the task if its steps say so. They must have been read under its lock."""
+    """Ends the task if its steps say so. Nothing may change between their being read and this being written."""
     operations = [step.operation for step in steps]
     fatal = next(filter(_ends_task, operations), None)
     if task.finished or not (fatal or all(map(_is_done, operations))):

@@ -9,7 +9,6 @@ from pydantic import BaseModel, Field
 
 from ledger.errors import Conflict
 from ledger.inputs import Input, Prose
-from recovery.agent import reading
 from recovery.agent.outside import attempts, progress, proposing
 from recovery.api import shapes, waiting
 from recovery.api.access import OWNER, OWNER_OR_AGENT, Request
@@ -107,5 +106,4 @@ def report_lookup(request: Request, operation_id: UUID, body: attempts.Lookup) -
 
 
 def _read(request: Request, operation_id: UUID) -> shapes.OperationDetail:
-    with reading.snapshot():
-        return shapes.operation(operation_id, request.auth)
+    return shapes.operation(operation_id, request.auth)

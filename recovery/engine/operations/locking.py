@@ -13,7 +13,7 @@ from ledger.locks import lock_operation
 from ledger.models import Operation
 from recovery.engine import grants
 from recovery.engine.operations import snapshots
-from recovery.engine.operations.snapshots import Surroundings
+from recovery.engine.operations.snapshots import Snapshot, Surroundings
 from recovery.runtime import live, publishing
 from recovery.runtime.wakeups import wake
 
@@ -21,25 +21,20 @@ T = TypeVar("T")
 
 
 def change(
-    operation_id: UUID,
-    act: Callable[[Operation, datetime, Surroundings], T],
-    *,
-    by_task: UUID | None = None,
-    with_message: bool = False,
+    snapshot: Snapshot, act: Callable[[Operation, datetime, Surroundings], T], *, by_task: UUID | None = None
 ) -> T:
-    """Runs `act` on a snapshot, and writes what it did in one statement that fails unless the snapshot still holds.
+    """Runs `act` on the snapshot, and writes what it did in one statement that fails unless the snapshot still holds.
 
     If that fails, or `act` needs to read more, the same `act` runs again under the row locks. So it must have no effect
     outside the database.
     """
-    snapshot = snapshots.read(operation_id, with_message=with_message)
     operation, now, around = snapshot.operation, snapshot.now, snapshot.around
     with suppress(writes.NeedsTransaction):
         with writes.batched() as batch, _waking(operation, now, by_task, has_waiters=around.has_waiters):
             result = act(operation, now, around)
         if snapshot.write(batch):
             return result
-    with locked_operation(operation_id, by_task=by_task) as (operation, now):
+    with locked_operation(operation.id, by_task=by_task) as (operation, now):
         return act(operation, now, snapshots.surroundings(operation))
 
 

@@ -2,22 +2,22 @@
 
 import logging
 import time
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import datetime
 from functools import partial
 from uuid import UUID
 
 from django.db import InterfaceError, OperationalError, connection
 
-from ledger import journal, logs, tasks
+from ledger import clock, journal, logs, tasks
 from ledger.models import Attempt, Ending, Finding, Operation
 from ledger.tasks import Claim, Superseded
 from recovery.connectors.base import Halted, Request
 from recovery.connectors.results import Answered, NotSent, SendResult, Unknown
 from recovery.engine import grants, ports
-from recovery.engine.operations import exchange
+from recovery.engine.operations import exchange, snapshots
 from recovery.engine.operations.locking import change
-from recovery.engine.operations.snapshots import Surroundings
+from recovery.engine.operations.snapshots import Snapshot, Surroundings
 from recovery.engine.questions import asking
 from recovery.engine.reconcile import baselines, lookups, ordering, review
 from recovery.engine.reconcile.situation import Situation
@@ -39,6 +39,8 @@ class Begun:
     situation: Situation
     number: int
     request: Request
+    checked: list[Snapshot] = field(default_factory=list)
+    """What the last check read, which Record can start from."""
 
     @property
     def operation(self) -> Operation:
@@ -122,7 +124,7 @@ def begin(operation_id: UUID, claim: Claim, *, prepared: bool = False) -> Begun 
         request = exchange.request(operation, within=facts.traits.timeout, since=started, is_replay=is_replay)
         return Begun(situation, attempt.number, request)
 
-    return change(operation_id, act, by_task=claim.task_id, with_message=True)
+    return change(snapshots.read(operation_id, with_message=True), act, by_task=claim.task_id)
 
 
 def _review(operation: Operation, now: datetime, around: Surroundings) -> review.Ready | review.Due | Resting:
@@ -165,7 +167,9 @@ def _send(begun: Begun, claim: Claim) -> SendResult:
     def last_check(*, left_out: str = "") -> None:
         nonlocal objection, failure
         try:
-            objection = change(begun.operation.id, partial(_objection, begun, claim, left_out))
+            snapshot = snapshots.read(begun.operation.id)
+            objection = change(snapshot, partial(_objection, begun, claim, left_out))
+            begun.checked[:] = [] if left_out else [snapshot]
             runner.release_connection()
             if not objection and time.monotonic() >= begun.request.deadline:
                 raise TimeoutError
@@ -235,7 +239,8 @@ def record(begun: Begun, result: SendResult, claim: Claim) -> review.Due | Resti
     started, logged_at = time.monotonic(), None
     while True:
         try:
-            return change(begun.operation.id, partial(_record, begun, result, claim, reviews), by_task=claim.task_id)
+            snapshot = begun.checked.pop().at(clock.now()) if begun.checked else snapshots.read(begun.operation.id)
+            return change(snapshot, partial(_record, begun, result, claim, reviews), by_task=claim.task_id)
         except (InterfaceError, OperationalError) as error:
             connection.close()
             now = time.monotonic()

@@ -1,7 +1,7 @@
 """An operation and its surroundings, read in one statement and without a lock."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime
 from typing import Any
 from uuid import UUID
@@ -43,6 +43,10 @@ class Snapshot:
     _stamp: str
     _grant_used: tuple[int, dict[str, str]]
     _effects: int
+
+    def at(self, now: datetime) -> "Snapshot":
+        """For a later change that writes something, and so finds out whether the snapshot still holds."""
+        return replace(self, now=now)
 
     def write(self, batch: writes.Batch) -> bool:
         """Takes the operation's locks and writes the batch, unless anything that was read has changed since."""

@@ -13,7 +13,7 @@ from ledger import accounts, journal, sql, writes
 from ledger.grants import resources
 from ledger.models import Attempt, Cost, Event, Evidence, Grant, Operation
 from ledger.tasks import Claim
-from recovery.agent import control, history, loop, takeover
+from recovery.agent import control, history, loop, releasing, takeover
 from recovery.engine import grants
 from recovery.engine.operations import proposing, sending, snapshots
 from recovery.engine.reconcile import review
@@ -248,7 +248,7 @@ def test_a_job_that_fails_in_mid_attempt_gives_up_its_own_task_and_no_other(worl
 def test_a_takeover_stores_the_results_that_the_worker_had_not_come_to(world, shop):
     world.destination(shop.config())
     task, worker = world.submit(order(), order(), order()), world.new_worker()
-    with mock.patch.object(loop, "_release", side_effect=SystemExit), pytest.raises(SystemExit):
+    with mock.patch.object(releasing, "release", side_effect=SystemExit), pytest.raises(SystemExit):
         loop.run(task.id, worker=worker.id)
     kill(worker)
     world.work()
