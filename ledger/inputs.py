@@ -1,5 +1,6 @@
 """The base and the field types of everything that people and agents submit."""
 
+import re
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from typing import Annotated, Any, TypeVar
@@ -7,6 +8,8 @@ from typing import Annotated, Any, TypeVar
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationError
 
 from ledger.errors import Invalid
+
+_CONTROL = re.compile(r"[\x00-\x1f\x7f]")
 
 
 class Input(BaseModel):
@@ -61,7 +64,7 @@ def _not_blank(text: str) -> str:
 
 def _one_line(text: str) -> str:
     _not_blank(text)
-    if any(character < " " or character == "\x7f" for character in text):
+    if _CONTROL.search(text):
         raise ValueError("must be one line, with no control characters")
     return text
 

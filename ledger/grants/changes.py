@@ -20,6 +20,7 @@ AUTHORIZED_FOR = timedelta(hours=24)
 @transaction.atomic
 def create(*, terms: Terms, holder: Account, by: Account, standing: bool) -> Grant:
     """An owner issues the grant. Anyone else only requests it."""
+    terms.require_moderate_size()
     grant = Grant.objects.create(holder=holder, standing=standing)
     _add_version(grant, Change.ISSUED if by.is_owner else Change.REQUESTED, terms.model_dump(mode="json"), by)
     return grant

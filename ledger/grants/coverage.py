@@ -1,6 +1,7 @@
 """Whether a grant covers an attempt at an operation, and where it falls short."""
 
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from datetime import datetime
 from decimal import Decimal
@@ -112,16 +113,23 @@ def uncovered(terms: Terms, operation: Operation) -> list[str]:
     return [resource for resource, covering in zip(operation.resources, found, strict=False) if not covering]
 
 
-def _allowances(terms: Terms, operation: Operation) -> list[list[Allowance]]:
-    """For each of the operation's resources, the allowances that cover it."""
-    action = operation.destination.name, operation.action
-    candidates = [each for each in terms.allow if (each.destination, each.action) == action]
+def is_too_intricate(terms: Terms, operation: Operation) -> bool:
+    """Whether matching gave up, so that a resource may count as uncovered although a pattern matches it."""
+    _allowances(terms, operation, budget := resources.Budget())
+    return budget.left < 0
+
+
+def _allowances(terms: Terms, operation: Operation, budget: resources.Budget | None = None) -> list[list[Allowance]]:
+    """For each of the operation's resources, the allowances that cover it. None does once the budget is spent."""
+    candidates = terms.allowances_for(operation.destination.name, operation.action)
     if not operation.resources:  # there is nothing to match, so only an allowance for anything can be evaluated
-        return [[each for each in candidates if resources.ANYTHING in each.resources]]
-    return [
-        [each for each in candidates if any(resources.matches(pattern, resource) for pattern in each.resources)]
-        for resource in operation.resources
-    ]
+        return [[each for each in candidates if resources.ANYTHING in each.patterns]]
+    budget = budget or resources.Budget()
+    found: list[list[Allowance]] = []
+    with suppress(resources.TooIntricate):
+        for resource in operation.resources:
+            found.append([each for each in candidates if each.patterns.match(resource, budget)])
+    return found + [[] for _ in operation.resources[len(found) :]]
 
 
 @compiled

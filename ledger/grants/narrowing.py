@@ -16,24 +16,37 @@ def require_no_wider(new: Terms, old: Terms) -> None:
     for currency, amount in (new.max_amount or {}).items():
         if amount > (old.max_amount or {}).get(currency, 0):
             raise Invalid("is more than it was. For more, renew the grant", field=f"max_amount.{currency}")
+    budget = resources.Budget()
+    scopes = {key: _Scope(new, old, *key) for key in {(each.destination, each.action) for each in new.allow}}
     for position, allowance in enumerate(new.allow):
-        before = _patterns(old, allowance)
+        scope = scopes[allowance.destination, allowance.action]
         for pattern in allowance.resources:
-            if not any(_within(pattern, other) for other in before):
-                raise Invalid(f"the grant did not cover {pattern}", field=f"allow.{position}.resources")
-        asked, still_asked = _patterns(old, allowance, asking=True), _patterns(new, allowance, asking=True)
-        if allowance.resources and not allowance.ask_first and not asked <= still_asked:
+            if why := scope.why_wider(pattern, budget):
+                raise Invalid(why, field=f"allow.{position}.resources")
+        if allowance.resources and not allowance.ask_first and scope.asks_less:
             raise Invalid("could let through unasked what now needs approval", field=f"allow.{position}.ask_first")
 
 
-def _patterns(terms: Terms, like: Allowance, *, asking: bool = False) -> set[str]:
-    same = (each for each in terms.allow if (each.destination, each.action) == (like.destination, like.action))
-    return {pattern for each in same if each.ask_first or not asking for pattern in each.resources}
+class _Scope:
+    """What the old terms allow for one action."""
+
+    def __init__(self, new: Terms, old: Terms, destination: str, action: str) -> None:
+        before, after = old.allowances_for(destination, action), new.allowances_for(destination, action)
+        patterns = [pattern for each in before for pattern in each.resources]
+        self._all = resources.Patterns(patterns)
+        # Only `**` matches all that a wildcard in a narrower pattern could stand for.
+        self._open_ended = resources.Patterns(p for p in patterns if p.endswith("/**") and "*" not in p[:-2])
+        self.asks_less = not _asking(before) <= _asking(after)
+
+    def why_wider(self, pattern: str, budget: resources.Budget) -> str:
+        if resources.ANYTHING in self._all or pattern in self._all:
+            return ""
+        try:
+            is_within = (self._open_ended if "*" in pattern else self._all).match(pattern, budget)
+        except resources.TooIntricate:
+            return f"the grant's patterns are too intricate to tell whether they covered {pattern}"
+        return "" if is_within else f"the grant did not cover {pattern}"
 
 
-def _within(pattern: str, other: str) -> bool:
-    if other in (resources.ANYTHING, pattern):
-        return True
-    # Only `**` matches all that a wildcard in the narrower pattern could stand for.
-    is_open_ended = other.endswith("/**") and "*" not in other[:-2]
-    return ("*" not in pattern or is_open_ended) and resources.matches(other, pattern)
+def _asking(allowances: list[Allowance]) -> set[str]:
+    return {pattern for each in allowances if each.ask_first for pattern in each.resources}

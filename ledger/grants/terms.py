@@ -2,13 +2,18 @@
 
 from datetime import UTC, datetime
 from decimal import Decimal
+from functools import cached_property
 from typing import Annotated
 
 from pydantic import AfterValidator, BeforeValidator, Field, PlainSerializer
 
+from ledger.errors import Invalid
+from ledger.grants.resources import Patterns
 from ledger.inputs import Input, Line, Name, as_value_error
 from ledger.money import parse_amount, parse_currency
 
+MAX_PATTERNS = 100_000
+MAX_PATTERN_CHARACTERS = 3_000_000
 # Nearer to the ends of the calendar, a change of time zone overflows.
 _EARLIEST, _LATEST = datetime(1970, 1, 1, tzinfo=UTC), datetime(9000, 1, 1, tzinfo=UTC)
 
@@ -47,9 +52,33 @@ class Allowance(Input):
     resources: list[Line] = Field(max_length=1000)
     ask_first: bool = False
 
+    @cached_property
+    def patterns(self) -> Patterns:
+        return Patterns(self.resources)
+
 
 class Terms(Input):
     allow: list[Allowance] = Field(max_length=1000)
     max_operations: int | None = Field(default=None, ge=0, le=1_000_000_000)
     max_amount: Annotated[dict[str, Amount], AfterValidator(_currencies)] | None = None
     expires_at: Annotated[datetime, BeforeValidator(_moment)]
+
+    def allowances_for(self, destination: str, action: str) -> list[Allowance]:
+        """Merged into two at most: one that asks first, and one that does not."""
+        return [self._merged[key] for asks in (True, False) if (key := (destination, action, asks)) in self._merged]
+
+    def require_moderate_size(self) -> None:
+        """For a new grant. This is no validator, because a stored grant must open whatever its size."""
+        patterns = [pattern for each in self.allow for pattern in each.resources]
+        if len(patterns) > MAX_PATTERNS or sum(map(len, patterns)) > MAX_PATTERN_CHARACTERS:
+            most = f"{MAX_PATTERNS:,} patterns, of {MAX_PATTERN_CHARACTERS:,} characters in all"
+            raise Invalid(f"may have {most}. Use wildcards, or several grants", field="allow")
+
+    @cached_property
+    def _merged(self) -> dict[tuple[str, str, bool], Allowance]:
+        merged: dict[tuple[str, str, bool], Allowance] = {}
+        for each in self.allow:
+            if (key := (each.destination, each.action, each.ask_first)) not in merged:
+                merged[key] = Allowance(destination=key[0], action=key[1], ask_first=key[2], resources=[])
+            merged[key].resources.extend(each.resources)
+        return merged

@@ -93,6 +93,8 @@ def _gap(gap: Gap, terms: Terms, operation: Operation, effects: int) -> str:
             return "The grant was revoked."
         case Gap.EXPIRED:
             return f"The grant expired at {words.when(terms.expires_at)}."
+        case Gap.SCOPE if coverage.is_too_intricate(terms, operation):
+            return "The grant's patterns are too intricate for Capyweb to tell whether they allow this."
         case Gap.SCOPE:
             outside = coverage.uncovered(terms, operation)
             unnamed = f"{operation.action} without a resource that it can check"

@@ -3,8 +3,9 @@ from hypothesis import strategies as st
 
 from ledger import inputs
 from ledger.errors import Invalid
-from ledger.grants import narrowing, resources
+from ledger.grants import narrowing
 from ledger.grants.terms import Terms
+from tests.ledger.test_resources import matches
 
 
 def spelled(*pieces):
@@ -32,8 +33,8 @@ def is_accepted(new, old):
 )
 def test_what_passes_as_narrower_matches_nothing_new(old, new, filler):
     resource = new.replace("**", filler).replace("*", filler)
-    if is_accepted(new, old) and resources.matches(new, resource):
-        assert resources.matches(old, resource)
+    if is_accepted(new, old) and matches(new, resource):
+        assert matches(old, resource)
 
 
 def test_the_usual_ways_of_narrowing_are_accepted():

@@ -1,6 +1,14 @@
-import pytest
+import re
 
-from ledger.grants.resources import matches, overlap
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from ledger.grants.resources import Budget, Patterns, TooIntricate, overlap
+
+
+def matches(pattern, resource):
+    return Patterns([pattern]).match(resource, Budget())
 
 
 @pytest.mark.parametrize(
@@ -54,3 +62,24 @@ def test_operations_overlap_if_they_share_a_resource_or_one_names_none():
     assert overlap(["a@x.example", "b@x.example"], ["B@x.example"])
     assert overlap([], ["a@x.example"])
     assert not overlap(["a@x.example"], ["b@x.example"])
+
+
+@settings(derandomize=True, max_examples=500, deadline=None)
+@given(st.lists(st.text("ab*/,", min_size=2, max_size=7), max_size=3), st.text("ab/,", min_size=1, max_size=7))
+def test_patterns_match_what_their_regular_expressions_would(patterns, resource):
+    wildcards = {"*": "[^/,]*", "**": "[^,]*"}
+    expressions = [re.sub(r"\*\*?", lambda found: wildcards[found[0]], each) for each in patterns]
+    assert Patterns(patterns).match(resource, Budget()) == any(re.fullmatch(each, resource) for each in expressions)
+
+
+@pytest.mark.parametrize("pattern", ["Ana@{}.example", "*@{}.example", "*@*.{}.example", "ana@eu.{}.*"])
+def test_a_thousand_addresses_against_a_thousand_patterns_are_well_within_the_budget(pattern):
+    names = [f"{'x' * (n % 40)}{n}" for n in range(1000)]
+    patterns, budget = Patterns(map(pattern.format, names)), Budget(100_000)
+    address = pattern.lower().replace("*@", "ana@").replace("*", "eu")
+    assert all(patterns.match(address.format(name), budget) for name in names)
+
+
+def test_matching_gives_up_when_its_budget_is_spent():
+    with pytest.raises(TooIntricate):
+        Patterns("*a" * 200 + f"*{chr(256 + n)}*" for n in range(1000)).match("a" * 500, Budget())
