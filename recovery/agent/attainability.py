@@ -9,8 +9,10 @@ from ledger import destinations as stored
 from ledger.errors import Invalid, inside
 from ledger.grants import coverage, resources
 from ledger.models import Destination, Task
-from recovery.agent.checks import NewCheck, concerns
+from recovery.agent.checks import NewCheck, names_any
 from recovery.engine import destinations
+
+_MAX_COMPARISONS = 4 * resources.MAX_COMPARISONS  # for all of a task's checks and steps
 
 
 def require_of_model(task: Task, declared: Sequence[NewCheck]) -> None:
@@ -27,10 +29,15 @@ def require_of_steps(task: Task, declared: Sequence[NewCheck]) -> None:
     if not declared:
         return
     steps = list(task.steps.values_list("operation__destination__name", "operation__resources"))
+    budget = resources.Budget(_MAX_COMPARISONS)
     for position, check in enumerate(declared):
         there = [reached for name, reached in steps if name == check.destination]
-        found = sum(concerns(check, reached) for reached in there)
         with inside(str(position)):
+            try:
+                found = sum(names_any(check, reached, budget) for reached in there)
+            except resources.TooIntricate:
+                cure = "Use fewer checks or simpler patterns, or split the task"
+                raise Invalid(f"takes too long to match against the steps. {cure}", field="resource") from None
             if not there:
                 raise _never(f"no step goes through {check.destination}", "destination")
             if not found:

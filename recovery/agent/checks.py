@@ -1,14 +1,14 @@
 """Deterministic tests of a task's result. They are declared with the task, and never change."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import cached_property
+from itertools import repeat
 from typing import Annotated, Any, Literal
 from uuid import UUID
 
-import jsonschema_rs
 from django.db.models import QuerySet
 from pydantic import Field
-from pydantic_core import SchemaError, SchemaValidator, core_schema
 
 from ledger import clock, destinations, exact_json, journal
 from ledger.errors import Invalid, inside
@@ -17,7 +17,7 @@ from ledger.inputs import NOT_BLANK, STORABLE, Input, Line, Name, Prose, parse
 from ledger.models import Change, Layer, Operation, Outcome, State, Task
 from ledger.models.operations import SETBACK
 from ledger.queries import compiled
-from recovery.agent import deliveries
+from recovery.agent import conformance, deliveries
 from recovery.agent.deliveries import Delivery
 from recovery.agent.models import Check
 from recovery.agent.skills.models import TaskProblem
@@ -27,12 +27,16 @@ from recovery.agent.workspace.models import ArtifactVersion
 from recovery.agent.workspace.names import FileName
 from recovery.agent.workspace.sources import MAX_SOURCES
 from recovery.connectors.wording import brief
+from recovery.runtime import bounded
 
 MAX_CHECKS = 100
 NOT_RUN = "the program has not been run yet"
 """The problem of a check that is a program, from a write until the loop has run it outside the task's lock."""
 _LONGEST_SCHEMA = 100_000
 _SCHEMA_SHOWN = 2000
+# Each is for all the checks together. A usual schema compiles in milliseconds, and 8 MiB of JSON is tested in seconds.
+_COMPILING = bounded.Limits(seconds=3, megabytes=384, at_once=2)
+_TESTING = bounded.Limits(seconds=15, megabytes=768, at_once=2)
 
 # By kind: the fields that it needs, and those that it may have.
 _FIELDS = {
@@ -59,6 +63,15 @@ class NewCheck(Input):
     carrying: FileName = ""
     count: int = Field(default=1, ge=1, le=100_000)
 
+    @cached_property
+    def resource_pattern(self) -> resources.Patterns:
+        return resources.Patterns([self.resource])
+
+    @property
+    def rule(self) -> conformance.Rule | None:
+        """What has to be compiled, if anything."""
+        return self.json_schema if self.kind == "fits" else self.pattern or None
+
 
 @dataclass(frozen=True)
 class Verdict:
@@ -79,6 +92,7 @@ def declare(task: Task, declared: Sequence[NewCheck], *, has_artifacts: bool) ->
     for position, check in enumerate(declared):
         with inside(str(position)):
             _validate(check, has_artifacts)
+    _require_usable(declared)
     Check.objects.bulk_create(
         Check(task=task, artifact=each.artifact, declared=exact_json.dumps(each.model_dump(exclude_unset=True)))
         for each in declared
@@ -103,8 +117,9 @@ def watch(task: Task, operations: Sequence[Operation]) -> None:
 
 def examine(task: Task, name: str, text: str) -> None:
     """Tests an artifact's new version once, so that no page has to."""
-    for row in task.checks.filter(artifact=name):
-        row.problem = _problem_with(text, read(row))
+    rows = list(task.checks.filter(artifact=name))
+    for row, problem in zip(rows, _problems_with(text, [read(row) for row in rows]), strict=True):
+        row.problem = problem
         row.save(update_fields=["problem"])
 
 
@@ -225,7 +240,19 @@ def _of_versions(task: Task, check: NewCheck, sent: Sequence[Delivery]) -> Verdi
 
 
 def concerns(check: NewCheck, reached: list[str]) -> bool:
-    return check.resource == resources.ANYTHING or any(resources.matches(check.resource, each) for each in reached)
+    """Whether it counts an operation with these resources. Where that is too hard to tell, it does not."""
+    try:
+        return names_any(check, reached, resources.Budget())
+    except resources.TooIntricate:
+        return False
+
+
+def names_any(check: NewCheck, reached: list[str], budget: resources.Budget) -> bool:
+    """Raises `TooIntricate`."""
+    if check.resource == resources.ANYTHING:
+        return True
+    budget.spend(len(reached))
+    return any(check.resource_pattern.match(each, budget) for each in reached)
 
 
 def _describe(check: NewCheck) -> str:
@@ -247,23 +274,20 @@ def _describe(check: NewCheck) -> str:
             return f"{many} through {check.destination}{whom}{what} {verb} {check.kind}"
 
 
-def _problem_with(text: str, check: NewCheck) -> str:
+def _problems_with(text: str, checks: Sequence[NewCheck]) -> list[str]:
+    rules = [check.rule for check in checks if check.rule is not None]
+    tested: Iterator[str]
+    try:
+        tested = iter(bounded.call(_TESTING, conformance.problems_with, text, rules) if rules else [])
+    except bounded.Exceeded as error:
+        tested = repeat(f"it could not be tested: its patterns and schemas together need {error}")
+    return [_plain_problem_with(text, check) if check.rule is None else next(tested) for check in checks]
+
+
+def _plain_problem_with(text: str, check: NewCheck) -> str:
     if check.kind == "program":
         return NOT_RUN
-    if check.kind == "contains" and check.text not in text:
-        return "that text is not in it"
-    if check.kind == "matches" and not _pattern(check.pattern).isinstance_python(text):
-        return "no part of it matches"
-    if check.kind == "fits" and text.lstrip().startswith("```"):
-        return "it is not valid JSON, because a code fence is around it"
-    if check.kind == "fits":
-        try:
-            _schema(check.json_schema).validate(exact_json.loads(text))
-        except Invalid as error:
-            return f"it {error.message}"
-        except jsonschema_rs.ValidationError as error:
-            return brief(f"at /{'/'.join(map(str, error.instance_path))}, {error.message}", 500)
-    return ""
+    return "that text is not in it" if check.kind == "contains" and check.text not in text else ""
 
 
 def _validate(check: NewCheck, has_artifacts: bool) -> None:
@@ -280,32 +304,19 @@ def _validate(check: NewCheck, has_artifacts: bool) -> None:
         destinations.named(check.destination)
     if len(exact_json.dumps(check.json_schema)) > _LONGEST_SCHEMA:
         raise Invalid(f"is longer than {_LONGEST_SCHEMA:,} characters", field="json_schema")
-    try:
-        _pattern(check.pattern)
-    except SchemaError as error:
-        why = str(error).splitlines()[-1].strip().removeprefix("error: ")
-        raise Invalid(f"is not a usable regular expression: {why}", field="pattern") from None
-    try:
-        _schema(check.json_schema)
-    except (ValueError, jsonschema_rs.ReferencingError) as error:
-        why = brief(str(error).splitlines()[0], 300)
-        raise Invalid(f"is not a usable JSON schema: {why}", field="json_schema") from None
+
+
+def _require_usable(declared: Sequence[NewCheck]) -> None:
+    if rules := {position: check.rule for position, check in enumerate(declared) if check.rule is not None}:
+        try:
+            bounded.call(_COMPILING, conformance.require_usable, rules)
+        except bounded.Exceeded as error:
+            cure = "Use fewer or simpler ones, and maxLength in place of a long repetition such as {1,500}"
+            raise Invalid(f"their patterns and schemas need {error} to compile. {cure}") from None
 
 
 def read(row: Check) -> NewCheck:
     return parse(NewCheck, exact_json.loads(row.declared))
-
-
-# Both use Rust's regular expressions, which take linear time. With Python's, one pattern could hang a worker.
-def _pattern(pattern: str) -> SchemaValidator:
-    return SchemaValidator(core_schema.str_schema(pattern=pattern, regex_engine="rust-regex"))
-
-
-def _schema(schema: dict[str, Any]) -> jsonschema_rs.Validator:
-    linear = jsonschema_rs.RegexOptions()
-    return jsonschema_rs.validator_for(
-        schema, offline=True, validate_formats=True, mask="the value", pattern_options=linear
-    )
 
 
 @compiled

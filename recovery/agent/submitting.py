@@ -111,6 +111,8 @@ def _create(request: NewTask, digest: str, by: Account, *, key_is_random: bool) 
         _add_steps(task, request.steps)
         with inside("checks"):
             attainability.require_of_steps(task, request.checks)
+        if task.has_checks:
+            checks.watch(task, list(task.operations.select_related("destination").defer(*BULKY)))
     post_restore.doubt_if_too_early(task, has_other_keys=key_is_random or bool(request.model))
     wake([task.id])
     live.announce()
@@ -160,8 +162,6 @@ def _add_steps(task: Task, steps: list[NewStep]) -> None:
         if proposal.id not in created:
             with inside(f"steps.{position}"):
                 proposing.propose(task, proposal)
-    if task.has_checks:
-        checks.watch(task, list(task.operations.select_related("destination").defer(*BULKY)))
     history.add_steps(task.id, [proposal.id for proposal in proposals], dependencies)
 
 

@@ -17,7 +17,7 @@ from recovery.engine import destinations
 _CHARACTERS = 300_000
 _PARTS = 1000
 _SHORT = 600
-_BASE64 = re.compile(r"(?:data:[^,]{0,200};base64,)?([A-Za-z0-9+/\r\n]{16,}={0,2})\s*")
+_BASE64 = re.compile(r"(?:data:[^,]{0,200};base64,)?([A-Za-z0-9+/\r\n]{16,}+={0,2})\s*")
 
 
 @dataclass(frozen=True)

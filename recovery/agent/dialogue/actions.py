@@ -30,6 +30,7 @@ from recovery.engine.twins.wording import REPEAT_OF
 from recovery.runtime.wakeups import wake
 
 MAX_OPEN = 50  # each may be a question, and a model in a loop must not bury the owner in them
+MAX_CARRIED = 32 * 1024 * 1024  # characters. A short call can name a large artifact thousands of times
 
 
 @dataclass
@@ -38,11 +39,17 @@ class _Reader:
 
     task: Task
     versions: list[ArtifactVersion] = field(default_factory=list)
+    carried: int = 0
 
     def __call__(self, name: str) -> str:
         version = artifacts.named(self.task.id, name)
         if failing := checks.failed_by(self.task, name):
             raise Conflict(f"{name} cannot be sent while it fails a check. Write it again first. {failing[0]}")
+        self.carried += len(version.text)
+        if self.carried > MAX_CARRIED:
+            raise Invalid(
+                f"One action can carry {MAX_CARRIED // 2**20} MiB of artifacts. Name each once, or send fewer."
+            )
         self.versions.append(version)
         return version.text
 

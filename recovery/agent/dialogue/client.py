@@ -5,10 +5,12 @@ import json
 import os
 import re
 import ssl
-from collections.abc import Callable, Mapping
+from collections.abc import AsyncGenerator, Callable, Mapping
+from contextlib import aclosing
 from dataclasses import replace
 from typing import Any
 
+import httpx2
 import openai
 
 from recovery.agent.dialogue.endpoints import Access
@@ -22,6 +24,8 @@ for _name in [name for name in os.environ if name.startswith("OPENAI_")]:
     del os.environ[_name]
 
 _STILL_WANTED_SECONDS = 1
+_MAX_REPLY_BYTES = 2 * MAX_BODY_BYTES
+_MAX_STREAM_BYTES = 8 * MAX_BODY_BYTES  # each token comes wrapped in some 300 bytes
 _TOO_LONG = re.compile(r"context[ _](length|size|window)|maximum context|too many tokens|prompt is too long", re.I)
 _ADVICE = {
     r"insufficient_quota|credit balance": "The account has no credit left.",
@@ -58,7 +62,10 @@ async def _exchange(
     access: Access, request: Mapping[str, Any], assembly: Assembly, seconds: float, most_tokens: int
 ) -> Failure | None:
     http = openai.DefaultAsyncHttpxClient(
-        verify=verifying_context(access.ca_certificate), follow_redirects=False, trust_env=False
+        verify=verifying_context(access.ca_certificate),
+        follow_redirects=False,
+        trust_env=False,
+        event_hooks={"response": [_limit_body]},
     )
     client = openai.AsyncOpenAI(
         base_url=access.base_url, api_key=access.api_key or "none", max_retries=0, timeout=None, http_client=http
@@ -82,6 +89,8 @@ async def _exchange(
     except openai.APIError as error:
         too_long = bool(_TOO_LONG.search(error.message))
         return Failure("The model's server reported an error in the middle of its reply.", too_long=too_long)
+    except _TooLarge as error:
+        return Failure(f"The server's reply is larger than {error}. Check the model's base_url.")
     except Exception:  # whatever a decoder or the transport makes of a body that is cut or malformed
         return Failure("The server's reply was cut short, or is not a chat completion. Check the model's base_url.")
     return None
@@ -97,12 +106,27 @@ async def _receive(stream: openai.AsyncStream[object], assembly: Assembly, most_
                 assembly.finish_reason = "length"
                 return
         return
-    body = bytearray()
-    async for data in stream.response.aiter_bytes():
-        body += data
-        if len(body) > 2 * MAX_BODY_BYTES:
-            raise ValueError("too large")
-    assembly.add(json.loads(body))
+    assembly.add(json.loads(await stream.response.aread()))
+
+
+class _TooLarge(Exception):
+    pass
+
+
+async def _limit_body(response: httpx2.Response) -> None:
+    """Counts the body after decompression. The client would read an error, or one line of a stream, of any size."""
+    is_stream = response.is_success and "event-stream" in response.headers.get("content-type", "")
+    most, unlimited = _MAX_STREAM_BYTES if is_stream else _MAX_REPLY_BYTES, response.aiter_bytes
+
+    async def limited(chunk_size: int | None = None) -> AsyncGenerator[bytes, None]:
+        received = 0
+        async with aclosing(unlimited(chunk_size)) as parts:
+            async for part in parts:
+                if (received := received + len(part)) > most:
+                    raise _TooLarge(f"{most // 2**20} MiB")
+                yield part
+
+    response.aiter_bytes = limited  # type: ignore[method-assign]
 
 
 def _refusal(error: openai.APIStatusError) -> Failure:

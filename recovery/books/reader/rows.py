@@ -86,7 +86,8 @@ def why_no_payment(line: Line, headings: Sequence[Cell], columns: Mapping[Column
         is_total = _IS_TOTAL.fullmatch(words(line.at(columns.get(Column.DESCRIPTION))))
         has_id = line.at(columns.get(Column.REFERENCE)) != "" or line.at(columns.get(Column.OPERATION)) != ""
         return "It is a total or a balance." if is_total and not has_id else ""
-    if [words(cell) for cell in filled] == [words(cell) for cell in headings if cell != ""]:
+    is_as_full = len(filled) == len(headings) - headings.count("")
+    if is_as_full and [words(cell) for cell in filled] == [words(cell) for cell in headings if cell != ""]:
         return "It repeats the headings."
     is_labelled = filled[0] != line.at(columns.get(Column.DESCRIPTION)) and _STARTS_AS_TOTAL.match(words(filled[0]))
     if is_labelled or _IS_TOTAL.fullmatch(words(filled[0])):
@@ -151,7 +152,7 @@ def _currency(line: Line, table: Table, beside_amount: str, column: Column) -> s
     if code and beside_amount and code != beside_amount:
         raise Unreadable(f"Its amount is in {beside_amount}, and its currency is {code}.")
     heading = Line(0, table.headings).at(table.columns[column])
-    return code or beside_amount or amounts.currency_in(str(heading)) or table.currency
+    return code or beside_amount or amounts.currency_in(str(heading)[:200]) or table.currency
 
 
 def _check_shape(line: Line, table: Table) -> None:

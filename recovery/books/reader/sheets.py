@@ -6,21 +6,27 @@ import re
 import warnings
 import zipfile
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from datetime import date, datetime
 from decimal import Decimal
+from functools import cache
 from itertools import islice
 
 from ledger.errors import Invalid
 from recovery.agent.workspace import decoding
 from recovery.books.reader import columns
 from recovery.books.reader.cells import Cell, tidy
+from recovery.runtime import bounded
 
 MAX_BYTES = 15 * 1024 * 1024
 MAX_ROWS = 100_000
 MAX_COLUMNS = 500
 _MAX_CELLS = 5_000_000
+# A workbook stores a text once, however many cells show it, so its size says nothing of how much there is to read.
+_MAX_CHARACTERS = 100_000_000
+_LONGEST_CELL = 131_072  # as the csv module's, and four times Excel's
+_UNPACKING = bounded.Limits(seconds=90, megabytes=768, at_once=2)
 _MAX_UNPACKED_BYTES = 100 * 1024 * 1024
 # A workbook's other parts are parsed whole, at many times their size. Only these are read as a stream.
 _STREAMED = re.compile(r"xl/(worksheets/[^/]+\.xml|sharedStrings\.xml|media/.*)")
@@ -32,6 +38,9 @@ _SAMPLE_ROWS = 200
 _NOT_A_TABLE = re.compile(r"\s*(<[?!a-z]|OFXHEADER|!Type:|\{\s*\"|\[\s*\{)", re.IGNORECASE)
 _CURE = "Download the statement as CSV or XLSX, or save it as one of those"
 _SPLIT = "Split it, or download a shorter period"
+
+_RawLine = tuple[int, list[object]]
+"""A `Line` whose numbers are not yet `Decimal`s, which take several times the memory to pass between processes."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -50,6 +59,14 @@ class Sheet:
     name: str
     lines: Sequence[Line]
     delimiter: str = ""
+
+
+@dataclass
+class _Room:
+    """What is left of the limits that all of a file's sheets share."""
+
+    cells: int = _MAX_CELLS
+    characters: int = _MAX_CHARACTERS
 
 
 class UnclearEncoding(Exception):
@@ -86,7 +103,7 @@ def _delimited(content: bytes, encoding: str) -> Sheet:
         delimiter = max(_DELIMITERS, key=lambda each: _fit(text[:100_000], each))
     rows = _split(text, delimiter)
     try:
-        return Sheet("", _lines(rows), delimiter)
+        return Sheet("", _lines(_filled(rows, _Room(), tidy)), delimiter)
     except csv.Error:
         raise Invalid("has a cell that never ends. Look for a quotation mark that is not closed") from None
 
@@ -108,20 +125,26 @@ def _fit(text: str, delimiter: str) -> tuple[int, int, int]:
 
 
 def _workbook(content: bytes) -> list[Sheet]:
+    try:
+        return [Sheet(name, _lines(raw)) for name, raw in bounded.call(_UNPACKING, _unpack, content)]
+    except bounded.Exceeded as error:
+        raise Invalid(f"needs {error} to read. Save it as CSV, or download a shorter period") from None
+
+
+def _unpack(content: bytes) -> list[tuple[str, list[_RawLine]]]:
     import openpyxl  # with defusedxml installed, it refuses XML entities
 
     try:
         _check_archive(content)
         with warnings.catch_warnings(action="ignore"):  # about styles and extensions, which are not read
             book = openpyxl.load_workbook(io.BytesIO(content), read_only=True, data_only=True, keep_links=False)
-            sheets, room = [], _MAX_CELLS
+            sheets, room, tidy_once = [], _Room(), cache(tidy)  # cells that share a text then share its tidy copy
             for sheet in book.worksheets:
                 sheet.reset_dimensions()  # some programs state too few rows
-                lines = _lines(enumerate(sheet.iter_rows(values_only=True), 1), room)
-                room -= sum(len(line.cells) for line in lines)
-                sheets.append(Sheet(sheet.title, lines))
+                rows = enumerate(sheet.iter_rows(values_only=True), 1)
+                sheets.append((sheet.title, _filled(rows, room, tidy_once)))
             return sheets
-    except Invalid:
+    except (Invalid, MemoryError):
         raise
     except Exception:  # a damaged file can make the library raise anything
         raise Invalid("is a damaged XLSX file, or was cut short. Download or save it again") from None
@@ -138,26 +161,37 @@ def _check_archive(content: bytes) -> None:
         raise Invalid("is too large once it is unpacked. Save it as CSV, or download a shorter period")
 
 
-def _lines(rows: Iterable[tuple[int, Sequence[object]]], room: int = _MAX_CELLS) -> list[Line]:
+def _filled(rows: Iterable[tuple[int, Sequence[object]]], room: _Room, tidied: Callable[[str], str]) -> list[_RawLine]:
+    """The rows that are not empty, within the limits."""
     lines = []
     for number, values in rows:
-        room -= len(values)
-        if room < 0 or number > _EXCEL_ROWS:
+        room.cells -= len(values)
+        if room.cells < 0 or number > _EXCEL_ROWS:
             raise Invalid(f"has more than {_MAX_CELLS:,} cells. {_SPLIT}")
-        cells = [_cell(value) for value in values]
+        lengths = [len(value) for value in values if isinstance(value, str)]
+        room.characters -= sum(lengths)
+        if room.characters < 0:
+            raise Invalid(f"has more than {_MAX_CHARACTERS:,} characters in its cells. {_SPLIT}")
+        if max(lengths, default=0) > _LONGEST_CELL:
+            raise Invalid(f"has a cell of more than {_LONGEST_CELL:,} characters in row {number}")
+        cells = [tidied(value) if isinstance(value, str) else "" if value is None else value for value in values]
         if any(cell != "" for cell in cells[MAX_COLUMNS:]):
             raise Invalid(f"has more than {MAX_COLUMNS} columns in row {number}")
         if any(cell != "" for cell in cells):
-            lines.append(Line(number, cells[:MAX_COLUMNS]))
+            lines.append((number, cells[:MAX_COLUMNS]))
         if len(lines) > MAX_ROWS + _SAMPLE_ROWS:  # with room for titles and totals
             raise Invalid(f"has more than {MAX_ROWS:,} rows. {_SPLIT}")
     return lines
 
 
+def _lines(raw: Iterable[_RawLine]) -> list[Line]:
+    return [Line(number, [_cell(value) for value in values]) for number, values in raw]
+
+
 def _cell(value: object) -> Cell:
     match value:
-        case None:
-            return ""
+        case str():
+            return value
         case bool():
             return str(value)
         case int():
@@ -169,4 +203,4 @@ def _cell(value: object) -> Cell:
         case date():
             return value
         case _:
-            return tidy(str(value))
+            return str(value)

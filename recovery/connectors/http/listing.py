@@ -20,7 +20,7 @@ from recovery.connectors.http.placeholders import pick
 from recovery.connectors.http.urls import UrlTemplate
 from recovery.connectors.results import Effect, Unlisted
 
-_NEXT_LINK = re.compile(r'<([^>]*)>[^<]*?rel\s*=\s*"?[^";,]*\bnext\b', re.IGNORECASE)
+_NEXT_LINK = re.compile(r'<([^<>]*)>[^<]*?rel\s*=\s*+"?[^";,=]*\bnext\b', re.IGNORECASE)
 _SECOND = timedelta(seconds=1)
 _MILLISECONDS_FROM = 10**11  # as seconds, that is the year 5138
 

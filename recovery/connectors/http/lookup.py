@@ -27,7 +27,7 @@ from recovery.connectors.wording import listed
 
 _HOW_TO_MEND = "Give the lookup a match, or have the destination send a marker."
 FLAW = f"Its lookup is only a search, so after a lost answer a hit proves nothing. {_HOW_TO_MEND}"
-_NEXT_LINK = re.compile(r'rel\s*=\s*"?[^";,]*\bnext\b', re.IGNORECASE)
+_NEXT_LINK = re.compile(r'rel\s*=\s*+"?[^";,=]*\bnext\b', re.IGNORECASE)
 _NEXT_FIELD = re.compile(r"has_?more|(@odata\.)?next_?(page|cursor|link|url|token|page_?token)?", re.IGNORECASE)
 _NOT_THIS_ONE = CannotTell("The destination answered with a record that is not this one.")
 _NO_SUCH_LIST = (

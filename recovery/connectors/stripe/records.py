@@ -15,12 +15,12 @@ from recovery.connectors.stripe.config import OPERATION_KEY, Order
 
 Record = Mapping[str, Any]
 NOUNS = {"refund": "refund", "payment_intent": "payment"}
-_CLIENT_SECRET = re.compile(rb"(pi_\w+?_secret_)\w+")
+_CLIENT_SECRET = re.compile(rb"(pi_\w+?_secret_)\w+|pi_\w+")  # the second skips a word that holds none, in one step
 
 
 def without_client_secrets(body: bytes) -> bytes:
     """One lets its holder read and change the payment from a browser. It is also part of some addresses."""
-    return _CLIENT_SECRET.sub(rb"\1[secret]", body)
+    return _CLIENT_SECRET.sub(lambda found: found[1] + b"[secret]" if found[1] else found[0], body)
 
 
 def operation_of(record: Record) -> str | None:

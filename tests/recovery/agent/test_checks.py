@@ -1,5 +1,9 @@
 import pytest
 
+from ledger.errors import Invalid
+from recovery.agent import checks
+from recovery.agent.dialogue import actions
+from recovery.runtime import bounded
 from tests.reporting import ANA, BOB, model_task, received, report_task, send, send_report, write
 from tests.servers.model import call, calls, done
 from tests.world import ending, question, standing
@@ -72,3 +76,26 @@ def test_a_check_can_insist_that_an_action_carries_the_artifact(desk, model):
     task = desk.start(model_task(checks=[{"kind": "applied", "destination": "shop", "carrying": "report.md"}]))
     assert "carrying the artifact report.md" in model.told(2)
     assert ending(task) == "completed"
+
+
+def test_a_schema_that_is_too_costly_to_compile_is_refused(desk, model, monkeypatch):
+    monkeypatch.setattr(checks, "_COMPILING", bounded.Limits(seconds=30, megabytes=128, at_once=1))
+    schema = {"properties": {f"p{n}": {"pattern": rf"\p{{L}}{{150}}x{n}"} for n in range(200)}}
+    with pytest.raises(Invalid, match="checks: their patterns and schemas need more than 128 MB of memory"):
+        desk.start(model_task(checks=[{"kind": "fits", "artifact": "report.md", "json_schema": schema}]))
+
+
+def test_a_stored_schema_that_is_too_costly_to_apply_fails_its_check(desk, model, monkeypatch):
+    monkeypatch.setattr(checks, "_TESTING", bounded.Limits(seconds=1, megabytes=768, at_once=1))
+    doubling = {f"d{n}": {"allOf": [{"$ref": f"#/$defs/d{n + 1}"}] * 2} for n in range(50)}
+    schema = {"$defs": doubling | {"d50": {"type": "object"}}, "$ref": "#/$defs/d0"}
+    model.plan(calls(write("{}")))
+    task = desk.start(model_task(checks=[{"kind": "fits", "artifact": "report.md", "json_schema": schema}]))
+    assert (ending(task), "could not be tested" in task.reason) == ("failed model", True)
+
+
+def test_an_artifact_counts_each_time_that_an_action_names_it(desk, shop, model, monkeypatch):
+    monkeypatch.setattr(actions, "MAX_CARRIED", 25)
+    model.plan(calls(write("0123456789"), send(copies=[{"$artifact": "report.md"}] * 3)))
+    desk.start(model_task())
+    assert ("MiB of artifacts" in model.results()[1], received(shop)) == (True, [])

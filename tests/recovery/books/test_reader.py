@@ -5,6 +5,7 @@ from decimal import Decimal
 
 import openpyxl
 import pytest
+import xlsxwriter
 
 from ledger.errors import Invalid
 from recovery.books.reader import amounts, dates, sheets
@@ -213,3 +214,30 @@ def test_a_workbook_that_declares_xml_entities_is_refused():
     parts["xl/worksheets/sheet2.xml"] = b'<!DOCTYPE a [<!ENTITY a "a">]>' + parts["xl/worksheets/sheet2.xml"]
     with pytest.raises(Invalid, match="damaged"):
         reading(archive(parts))
+
+
+def sharing(text, *, rows):
+    """A workbook in which each row has ten cells that show the one text."""
+    with xlsxwriter.Workbook(saved := io.BytesIO()) as book:
+        book.add_worksheet().write("A1", "a")
+    with zipfile.ZipFile(saved) as book:
+        parts = {name: book.read(name).decode() for name in book.namelist()}
+    main, cells = 'xmlns="http://schemas.openxmlformats.org/spreadsheetml/2006/main"', '<c t="s"><v>0</v></c>' * 10
+    parts["xl/sharedStrings.xml"] = f"<sst {main}><si><t>{text}</t></si></sst>"
+    parts["xl/worksheets/sheet1.xml"] = (
+        f"<worksheet {main}><sheetData>{f'<row>{cells}</row>' * rows}</sheetData></worksheet>"
+    )
+    return archive(parts)
+
+
+def test_cells_that_share_a_text_share_its_memory():
+    (sheet,) = sheets.load(sharing("a" * 1000 + " ", rows=100))
+    assert len({id(cell) for line in sheet.lines for cell in line.cells}) == 1
+
+
+@pytest.mark.parametrize(
+    ("length", "rows", "says"), [(32_000, 1000, "100,000,000 characters in its cells"), (140_000, 1, "a cell of more")]
+)
+def test_a_workbook_with_too_much_text_is_refused(length, rows, says):
+    with pytest.raises(Invalid, match=says):
+        sheets.load(sharing("a" * length, rows=rows))

@@ -1,10 +1,12 @@
 """What model servers really do, through the real client."""
 
+import gzip
 import json
 import logging
 
 import pytest
 
+from recovery.agent.dialogue import client
 from tests.reporting import ANA, BOB, model_task, received, send, write
 from tests.servers.instance import free_port
 from tests.servers.model import Reply, call, calls, delta, done, error
@@ -186,3 +188,15 @@ def test_no_secret_that_a_server_echoes_is_kept(desk, model, caplog):
     desk.wait(seconds=2)
     kept = repr(everything_stored()) + caplog.text + json.dumps(model.requests)
     assert (len(model.requests), KEY in kept, "hunter2" in kept) == (3, False, False)
+
+
+@pytest.mark.parametrize(
+    ("status", "kind"), [(200, "application/json"), (200, "text/event-stream"), (400, "application/json")]
+)
+def test_a_reply_is_read_only_up_to_a_size_however_well_it_is_compressed(desk, model, monkeypatch, status, kind):
+    monkeypatch.setattr(client, "_MAX_REPLY_BYTES", 1 << 20)
+    monkeypatch.setattr(client, "_MAX_STREAM_BYTES", 1 << 20)
+    headers = {"Content-Type": kind, "Content-Encoding": "gzip"}
+    model.plan(Reply(status=status, headers=headers, body=gzip.compress(b" " * (2 << 20))))
+    desk.start(model_task())
+    assert "larger than 1 MiB" in repr(everything_stored())
