@@ -6,9 +6,10 @@ from dataclasses import dataclass
 from datetime import datetime
 from decimal import Decimal
 from enum import StrEnum
-from functools import lru_cache
+from threading import Lock
 from uuid import UUID
 
+from cachetools import LRUCache, cached
 from django.db.models import QuerySet
 
 from ledger.grants import resources
@@ -29,6 +30,7 @@ class Gap(StrEnum):
 
 
 ENDED = frozenset({Gap.REVOKED, Gap.EXPIRED})
+_CACHE_BYTES = 128 * 1024 * 1024
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -55,7 +57,8 @@ def base_version(grant: Grant) -> GrantVersion:
     return _base_version.get(grant.id)
 
 
-@lru_cache(maxsize=1024)  # a version never changes
+# A version never changes. One that is larger than the cache displaces the rest, so that it too is parsed only once.
+@cached(LRUCache(_CACHE_BYTES, lambda terms: min(terms.footprint, _CACHE_BYTES)), lambda version: version.pk, Lock())
 def terms_of(version: GrantVersion) -> Terms:
     return Terms.model_validate(version.terms)
 

@@ -74,6 +74,11 @@ class Terms(Input):
             most = f"{MAX_PATTERNS:,} patterns, of {MAX_PATTERN_CHARACTERS:,} characters in all"
             raise Invalid(f"may have {most}. Use wildcards, or several grants", field="allow")
 
+    @property
+    def footprint(self) -> int:
+        """Roughly the bytes that these terms take in memory, once their patterns are indexed."""
+        return 10_000 + sum(3000 + sum(500 + 5 * len(pattern) for pattern in each.resources) for each in self.allow)
+
     @cached_property
     def _merged(self) -> dict[tuple[str, str, bool], Allowance]:
         merged: dict[tuple[str, str, bool], Allowance] = {}

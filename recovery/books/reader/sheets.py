@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from datetime import date, datetime
 from decimal import Decimal
-from functools import cache
+from functools import cache, lru_cache
 from itertools import islice
 
 from ledger.errors import Invalid
@@ -185,7 +185,8 @@ def _filled(rows: Iterable[tuple[int, Sequence[object]]], room: _Room, tidied: C
 
 
 def _lines(raw: Iterable[_RawLine]) -> list[Line]:
-    return [Line(number, [_cell(value) for value in values]) for number, values in raw]
+    cell = lru_cache(maxsize=4096, typed=True)(_cell)  # a repeated number then takes its memory once
+    return [Line(number, [cell(value) for value in values]) for number, values in raw]
 
 
 def _cell(value: object) -> Cell:
