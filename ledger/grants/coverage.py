@@ -1,12 +1,15 @@
 """Whether a grant covers an attempt at an operation, and where it falls short."""
 
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from datetime import datetime
 from decimal import Decimal
 from enum import StrEnum
-from functools import lru_cache
+from threading import Lock
 from uuid import UUID
+
+from cachetools import LRUCache, cached
 
 from ledger.grants import resources
 from ledger.grants.terms import Allowance, Terms
@@ -25,6 +28,7 @@ class Gap(StrEnum):
 
 
 ENDED = frozenset({Gap.REVOKED, Gap.EXPIRED})
+_CACHE_BYTES = 128 * 1024 * 1024
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -52,7 +56,8 @@ def base_version(grant: Grant) -> GrantVersion:
     return versions.select_related("by").latest("number")
 
 
-@lru_cache(maxsize=1024)  # a version never changes
+# A version never changes. One that is larger than the cache displaces the rest, so that it too is parsed only once.
+@cached(LRUCache(_CACHE_BYTES, lambda terms: min(terms.footprint, _CACHE_BYTES)), lambda version: version.pk, Lock())
 def terms_of(version: GrantVersion) -> Terms:
     return Terms.model_validate(version.terms)
 
@@ -108,16 +113,23 @@ def uncovered(terms: Terms, operation: Operation) -> list[str]:
     return [resource for resource, covering in zip(operation.resources, found, strict=False) if not covering]
 
 
-def _allowances(terms: Terms, operation: Operation) -> list[list[Allowance]]:
-    """For each of the operation's resources, the allowances that cover it."""
-    action = operation.destination.name, operation.action
-    candidates = [each for each in terms.allow if (each.destination, each.action) == action]
+def is_too_intricate(terms: Terms, operation: Operation) -> bool:
+    """Whether matching gave up, so that a resource may count as uncovered although a pattern matches it."""
+    _allowances(terms, operation, budget := resources.Budget())
+    return budget.left < 0
+
+
+def _allowances(terms: Terms, operation: Operation, budget: resources.Budget | None = None) -> list[list[Allowance]]:
+    """For each of the operation's resources, the allowances that cover it. None does once the budget is spent."""
+    candidates = terms.allowances_for(operation.destination.name, operation.action)
     if not operation.resources:  # there is nothing to match, so only an allowance for anything can be evaluated
-        return [[each for each in candidates if resources.ANYTHING in each.resources]]
-    return [
-        [each for each in candidates if any(resources.matches(pattern, resource) for pattern in each.resources)]
-        for resource in operation.resources
-    ]
+        return [[each for each in candidates if resources.ANYTHING in each.patterns]]
+    budget = budget or resources.Budget()
+    found: list[list[Allowance]] = []
+    with suppress(resources.TooIntricate):
+        for resource in operation.resources:
+            found.append([each for each in candidates if each.patterns.match(resource, budget)])
+    return found + [[] for _ in operation.resources[len(found) :]]
 
 
 def _authorization(
