@@ -21,7 +21,7 @@ def run(statement: str, *values: Any) -> list[Any]:
     with connection.wrap_database_errors:
         cursor = _cursor(connection.connection, statement)
     wrap = connection.make_debug_cursor if connection.queries_logged else connection.make_cursor
-    wrap(cursor).execute(statement, values)
+    wrap(cursor).execute(statement, values)  # type: ignore[arg-type]
     return [] if cursor.rownumber is None else cursor.fetchall()
 
 

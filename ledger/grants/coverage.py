@@ -135,15 +135,11 @@ def _allowances(terms: Terms, operation: Operation, budget: resources.Budget | N
 def _authorization(
     grant_id: UUID, base_number: int, operation_id: UUID, approval_digest: str, effects: int, now: datetime
 ) -> GrantVersion | None:
-    return (
-        GrantVersion.objects.filter(
-            grant=grant_id,
-            operation=operation_id,
-            approval_digest=approval_digest,
-            number__gt=base_number,  # a revocation ends those before it
-            effects__gte=effects,
-            until__gt=now,
-        )
-        .order_by("-number")
-        .first()
-    )
+    return GrantVersion.objects.filter(
+        grant=grant_id,
+        operation=operation_id,
+        approval_digest=approval_digest,
+        number__gt=base_number,  # a revocation ends those before it
+        effects__gte=effects,
+        until__gt=now,
+    ).last()

@@ -7,7 +7,6 @@ from itertools import repeat
 from typing import Annotated, Any, Literal
 from uuid import UUID
 
-from django.db.models import QuerySet
 from pydantic import Field
 
 from ledger import clock, destinations, exact_json, journal
@@ -317,6 +316,5 @@ def read(row: Check) -> NewCheck:
     return parse(NewCheck, exact_json.loads(row.declared))
 
 
-@compiled
-def _declared(task_id: UUID) -> QuerySet[Check]:
-    return Check.objects.filter(task=task_id)
+def _declared(task_id: UUID) -> list[Check]:
+    return list(Check.objects.filter(task=task_id))

@@ -12,6 +12,7 @@ from recovery.agent.models import Fault
 from recovery.agent.workspace.staleness import BuiltOn, Inputs
 from recovery.engine.models import Step
 from recovery.engine.questions.models import Choice, Question
+from recovery.engine.reconcile.changes import sentences
 
 RECENT = 50
 """How many are enough for a prompt, whose work must not grow with the task."""
@@ -106,15 +107,15 @@ def _judged(delivery: Delivery, reached: list[set[str]], inputs: Inputs) -> Deli
 def _unapproved(delivery: Delivery, built_on: BuiltOn, inputs: Inputs) -> tuple[str, ...]:
     """A fetched source is left out: it was compared just before the send, and goes on changing by itself."""
     fetched = {name for name, held in inputs.sources.items() if held.source.destination_id}
-    if not (changes := inputs.changes(pair for pair in built_on if pair[0] not in fetched)):
+    if not (changes := inputs.coded_changes(pair for pair in built_on if pair[0] not in fetched)):
         return ()
     allowed = Question.objects.filter(
         operation=delivery.operation_id,
         decision__choice__in=[Choice.APPROVE, Choice.AUTHORIZE, Choice.REFUTE],
         decision__used_at__isnull=False,
     )
-    shown = {change for listed in allowed.values_list("changes", flat=True) for change in listed}
-    return tuple(change for change in changes if change not in shown)
+    shown = {code for listed in allowed.values_list("change_codes", flat=True) for code in listed}
+    return tuple(sentences(change for change in changes if change.code not in shown))
 
 
 def _carried(task_id: UUID, most: int | None) -> list[tuple[Any, ...]]:

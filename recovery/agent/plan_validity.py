@@ -16,6 +16,7 @@ from ledger.models.operations import BULKY, SETBACK
 from recovery.agent.models import Premise
 from recovery.agent.workspace import staleness
 from recovery.agent.workspace.models import ArtifactVersion
+from recovery.engine.reconcile.changes import Change
 
 # A refusal is final, so it is news only to a picture in which the operation was undecided. Leaving refusals out keeps
 # a picture small, however many a task has met.
@@ -80,26 +81,25 @@ def are_similar(one: Operation, other: Operation) -> bool:
     return same_action and resources.overlap(one.resources, other.resources)
 
 
-def changes(operation: Operation, version: DestinationVersion) -> list[str]:
-    """A sentence for each. A decision holds only for the sentences that its question showed."""
+def changes(operation: Operation, version: DestinationVersion) -> list[Change]:
     if operation.state == State.CONFIRMED or not (premise := _premise(operation)):
         return []
     return list(dict.fromkeys(_changes(operation, premise, version)))
 
 
-def _changes(operation: Operation, premise: Premise, version: DestinationVersion) -> Iterator[str]:
+def _changes(operation: Operation, premise: Premise, version: DestinationVersion) -> Iterator[Change]:
     known, inputs = ContextSnapshot.model_validate(premise.picture), staleness.present(premise.task_id)
-    yield from inputs.changes(known.built_on)
+    yield from inputs.coded_changes(known.built_on)
     for name, _ in known.built_on:
         if name in inputs.sources and inputs.sources[name].source.unreadable:
-            yield f"The source {name} can no longer be read, so it may have changed."
+            yield Change(f"unreadable {name}", f"The source {name} can no longer be read, so it may have changed.")
     for former in inputs.former_recipients():
         if operation.resources and resources.overlap([former], operation.resources):
-            yield f"{former} is no longer a recipient."
+            yield Change(f"former_recipient {former}", f"{former} is no longer a recipient.")
     for name in _rewritten(operation.id):
-        yield f"It carries an earlier version of {name}."
+        yield Change(f"rewritten {name}", f"It carries an earlier version of {name}.")
     if premise.account != version.account:
-        yield f"{operation.destination.name} has been pointed at another account."
+        yield Change("account", f"{operation.destination.name} has been pointed at another account.")
     yield from _changed_history(operation, premise, known)
 
 
@@ -108,21 +108,25 @@ def _rewritten(operation_id: UUID) -> list[str]:
     return list(carried.exclude(artifact__latest=F("id")).values_list("artifact__name", flat=True))
 
 
-def _changed_history(operation: Operation, premise: Premise, known: ContextSnapshot) -> Iterator[str]:
+def _changed_history(operation: Operation, premise: Premise, known: ContextSnapshot) -> Iterator[Change]:
     """Calls of one turn do not depend on each other. One undercuts another only by overtaking it."""
     for other in _others(operation.task_id, operation.id, premise.turn, operation.created_at, known.undecided):
         is_earlier, is_similar = other.created_at < known.at, are_similar(operation, other)
         if other.denied and is_similar and (is_earlier or other.effects):
-            yield f"A similar action was denied: {other.summary}."  # or a model could reword its way past a no
+            # Otherwise a model could reword its way past a no.
+            yield Change(f"similar_denied {other.id}", f"A similar action was denied: {other.summary}.")
         elif other.outcome == Outcome.APPLIED:
             if is_similar and not other.denied:
-                yield f"A similar action has gone through in the meantime: {other.summary}."
+                yield Change(
+                    f"similar_done {other.id}", f"A similar action has gone through in the meantime: {other.summary}."
+                )
         elif (
             is_earlier
             and other.id not in known.setbacks
             and (other.denied or other.outcome not in ("", Outcome.PENDING))
         ):
-            yield f"An earlier action was {'denied' if other.denied else other.outcome}: {other.summary}."
+            how = "denied" if other.denied else other.outcome
+            yield Change(f"earlier_{how} {other.id}", f"An earlier action was {how}: {other.summary}.")
 
 
 def _others(task_id: UUID, operation_id: UUID, turn: int, at: datetime, undecided: list[UUID]) -> list[Operation]:

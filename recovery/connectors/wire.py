@@ -4,14 +4,16 @@ A socket's own timeout starts again with every byte, so a server that drips can 
 connection down instead, which ends whatever call is blocked on it, inside any library.
 """
 
+import math
+import os
 import socket
 import ssl
 import threading
 import time
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from concurrent.futures import Future
-from contextlib import ExitStack, suppress
-from functools import lru_cache
+from contextlib import ExitStack, contextmanager, suppress
+from functools import cache, lru_cache
 from typing import Any, Self
 
 
@@ -37,11 +39,7 @@ class Wire:
         self.sock.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         # TLS takes over the socket's descriptor, and a library may close it. The watchdog's copy stays ours.
         watched = self._cleanup.enter_context(self.sock.dup())
-        watchdog = threading.Timer(self.time_left(), _shut_down, [watched])
-        watchdog.daemon = True
-        watchdog.start()
-        self._cleanup.callback(watchdog.join)
-        self._cleanup.callback(watchdog.cancel)
+        self._cleanup.enter_context(_watchdog(os.getpid()).watching(watched, self._deadline))
         if tls:
             self.start_tls()
 
@@ -120,9 +118,41 @@ def is_bad_certificate(error: Exception) -> bool:
     return isinstance(error, ssl.SSLCertVerificationError)
 
 
-def _shut_down(connection: socket.socket) -> None:
-    with suppress(OSError):
-        connection.shutdown(socket.SHUT_RDWR)
+class _Watchdog:
+    def __init__(self) -> None:
+        self._deadlines: dict[socket.socket, float] = {}
+        self._changed = threading.Condition()
+        self._wakes_at = math.inf
+        threading.Thread(target=self._watch, name="deadlines", daemon=True).start()
+
+    @contextmanager
+    def watching(self, connection: socket.socket, deadline: float) -> Iterator[None]:
+        with self._changed:
+            self._deadlines[connection] = deadline
+            if deadline < self._wakes_at:
+                self._changed.notify()
+        try:
+            yield
+        finally:
+            with self._changed:
+                self._deadlines.pop(connection, None)
+
+    def _watch(self) -> None:
+        with self._changed:
+            while True:
+                now = time.monotonic()
+                for connection in [each for each, deadline in self._deadlines.items() if deadline <= now]:
+                    del self._deadlines[connection]
+                    with suppress(OSError):
+                        connection.shutdown(socket.SHUT_RDWR)
+                self._wakes_at = min(self._deadlines.values(), default=now + 60)
+                self._changed.wait(self._wakes_at - now)
+
+
+@cache
+def _watchdog(pid: int) -> _Watchdog:
+    """One for each process, because a thread does not survive a fork."""
+    return _Watchdog()
 
 
 @lru_cache(maxsize=32)  # loading the system's authorities takes tens of milliseconds

@@ -6,6 +6,7 @@ from typing import Protocol
 from ledger.models import Account, Destination, DestinationVersion, Event, Operation, Task
 from ledger.tasks import Claim
 from recovery.engine.questions.models import Question
+from recovery.engine.reconcile.changes import Change
 
 
 class Planning(Protocol):
@@ -13,7 +14,7 @@ class Planning(Protocol):
 
     def is_planned_by_model(self, operation: Operation) -> bool: ...
 
-    def changes(self, operation: Operation, version: DestinationVersion) -> list[str]:
+    def changes(self, operation: Operation, version: DestinationVersion) -> list[Change]:
         """How the present differs from what a model knew when it planned the operation."""
 
     def has_sources_to_compare(self, operation: Operation) -> bool: ...

@@ -240,7 +240,7 @@ def test_another_encryption_key_is_a_fault_also_where_only_one_machine_had_it(wo
     assert instance.encryption_key().found == "It does not open a destination's settings."
 
 
-@pytest.mark.parametrize(("limit", "grade"), [(38, OK), (37, WARNING), (18, FAULT)])
+@pytest.mark.parametrize(("limit", "grade"), [(53, OK), (52, WARNING), (20, FAULT)])
 def test_connections_are_held_against_the_processes(world, limit, grade):
     with after(f"ALTER DATABASE capyweb CONNECTION LIMIT {limit}"), override_settings(WORKER_PROCESSES=4):
         assert instance.connection_limit().grade == grade

@@ -16,6 +16,8 @@ from capyweb import log_lines
 from ledger import accounts, events, logs
 from recovery.connectors.http.connector import HttpConnector
 from recovery.jobs import celery_tasks
+from recovery.runtime import runner, stopping
+from recovery.runtime.models import Job
 from tests.servers.shop import lost_answer
 from tests.world import fresh, operation, question
 
@@ -92,10 +94,12 @@ def test_a_librarys_record_and_a_jobs_exception_carry_the_ids_and_the_next_recor
     task = world.submit()
     with (
         mock.patch.object(HttpConnector, "send", send),
-        mock.patch("recovery.agent.history.catch_up", side_effect=KeyError("hunter2")),
-        mock.patch.object(celery_tasks, "_heartbeat", mock.Mock(identity=lambda: world.worker.id), create=True),
+        mock.patch("recovery.engine.operations.sending.record", side_effect=KeyError("hunter2")),
+        mock.patch.object(runner, "current", runner.Runner(Job.AGENT, "")) as here,
+        mock.patch.object(stopping, "ask_this_process"),
     ):
         celery_tasks.run(str(task.id))
+        here.drain()
     library.warning("Later.")
 
     ids = {"task_id": str(task.id), "operation_id": str(operation(task).id)}

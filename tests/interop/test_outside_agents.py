@@ -249,7 +249,7 @@ class Receipt:
 def test_a_repeat_returns_the_saved_result_as_nearly_as_it_can(guard):
     typed = guard(Receipt(Decimal("1.10")), returns=Receipt, ignore=["session"])
     assert typed(session=object()) == typed(ANA, session=object()) == Receipt(Decimal("1.10"))
-    with pytest.raises(CapywebError, match=r"other arguments.*Do not try it another way"):
+    with pytest.raises(CapywebError, match=r"other arguments.*do not try it"):
         typed(amount=2)
     opaque, stream = guard({"lock": (lock := threading.Lock())}), guard(iter([1, 2]))
     assert (opaque(), opaque(), list(stream())) == ({"lock": lock}, {"lock": repr(lock)}, [1, 2])

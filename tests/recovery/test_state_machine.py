@@ -46,11 +46,6 @@ def test_the_guarantees_hold_whatever_happens_in_whatever_order(sort):
             "look-alikes",
             [(True, 429), (True, 201), (True, 201)],
             [LOST],
-            marks=pytest.mark.xfail(
-                raises=AssertionError,
-                strict=True,
-                reason="An operation that was answered 429 is no rival, so the lost one is confirmed by its record.",
-            ),
         ),
     ],
 )

@@ -145,10 +145,12 @@ def _create(request: NewOperation, by: Account, context: _Context, *, wait: floa
             wake([task.id], publish=False)
     # A commit may go through although it raises an error, and would then leave this process holding the task.
     with loop.as_this_process(task.id, worker) if worker else nullcontext():
-        with transaction.atomic() if context.awaits_resume else nullcontext():
-            batch.write()
-            if context.awaits_resume:
+        if context.awaits_resume:
+            with transaction.atomic():
+                batch.write()
                 post_restore.doubt_if_too_early(task)
+        else:
+            batch.write()
     return step
 
 

@@ -7,6 +7,7 @@ from uuid import UUID
 
 from recovery.agent.models import Correction
 from recovery.agent.workspace.models import RECIPIENTS, Source, SourceVersion
+from recovery.engine.reconcile.changes import Change, sentences
 
 _CORRECTIONS = "@corrections"
 
@@ -59,22 +60,25 @@ class Inputs:
         return [*read, (RECIPIENTS, self.recipients_fingerprint), (_CORRECTIONS, str(len(self.correctors)))]
 
     def changes(self, built_on: Iterable[Sequence[str]]) -> list[str]:
-        """A sentence for each, which reads differently after a further change by a person."""
-        return list(dict.fromkeys(each for name, then in built_on for each in self._changes_to(name, then)))
+        return sentences(self.coded_changes(built_on))
 
-    def _changes_to(self, name: str, then: str) -> list[str]:
+    def coded_changes(self, built_on: Iterable[Sequence[str]]) -> list[Change]:
+        """Each has another code after a further change by a person."""
+        return [each for name, then in built_on for each in self._changes_to(name, then)]
+
+    def _changes_to(self, name: str, then: str) -> list[Change]:
         if name == _CORRECTIONS:
-            return [f"Correction {n} was added by {who}." for n, who in enumerate(self.correctors, 1) if n > int(then)]
+            added = list(enumerate(self.correctors, 1))[int(then) :]
+            return [Change(f"correction {n}", f"Correction {n} was added by {who}.") for n, who in added]
         held = self.recipients_source if name == RECIPIENTS else self.sources[name]
         if held is None or held.version is None or held.fingerprint == then:
             return []
         # A fetched one may differ at every fetch, in a timestamp say. No approval could keep up with its versions.
-        version = "" if held.source.destination_id else f" (version {held.version.number})"
-        return [
-            f"The recipients have changed{version}."
-            if name == RECIPIENTS
-            else f"The source {name} has changed{version}."
-        ]
+        number = 0 if held.source.destination_id else held.version.number
+        version = f" (version {number})" if number else ""
+        if name == RECIPIENTS:
+            return [Change(f"recipients {number}", f"The recipients have changed{version}.")]
+        return [Change(f"source {number} {name}", f"The source {name} has changed{version}.")]
 
 
 def present(task_id: UUID, *, as_of: datetime | None = None) -> Inputs:

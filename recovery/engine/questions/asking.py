@@ -9,6 +9,7 @@ from ledger.grants.coverage import Gap
 from ledger.models import Attempt, Operation
 from recovery.engine import ports
 from recovery.engine.questions.models import Decision, Kind, Question
+from recovery.engine.reconcile.changes import codes, sentences
 from recovery.engine.reconcile.rule import Ask
 from recovery.engine.reconcile.situation import Situation
 from recovery.engine.twins import table
@@ -28,24 +29,28 @@ def ask(
 ) -> Question:
     """Leaves an open question alone if it asks the same thing, so that a person's page stays good."""
     operation, now = seen.operation, seen.facts.now
-    subject = exact_json.digest(
-        [
-            wanted.kind,
-            wanted.choices,
-            gaps,
-            None if wanted.kind == Kind.OUTCOME else wanted.reason,  # why we cannot tell may change; the question not
-            seen.facts.effects_after_another_attempt if gaps else None,
-            operation.state,
-            operation.outcome,
-            operation.approval_digest,
-            seen.version.account,
-            seen.changes,
-            must_be_read,
-            *([str(repeat.twin.id), repeat.reason] if repeat else []),
-        ]
-    )
-    current = open_question(operation)
-    if current and current.subject == subject:
+    current, change_codes = open_question(operation), sorted(codes(seen.changes))
+
+    def subject(sentences_hashed: Sequence[str] = ()) -> str:
+        return exact_json.digest(
+            [
+                wanted.kind,
+                wanted.choices,
+                gaps,
+                None if wanted.kind == Kind.OUTCOME else wanted.reason,  # why we cannot tell may change
+                seen.facts.effects_after_another_attempt if gaps else None,
+                operation.state,
+                operation.outcome,
+                operation.approval_digest,
+                seen.version.account,
+                list(sentences_hashed),
+                must_be_read,
+                *([str(repeat.twin.id), repeat.reason] if repeat else []),
+            ]
+        )
+
+    # The subject of a question that was stored before changes had codes includes its own sentences.
+    if current and current.change_codes == change_codes and current.subject in (subject(), subject(current.changes)):
         return current
     because = "Things have changed, and a new question has taken its place."
     withdraw_question(operation, because, now)
@@ -59,11 +64,12 @@ def ask(
         reason=wanted.reason,
         choices=list(wanted.choices),
         gaps=list(gaps),
-        changes=seen.changes,
+        changes=sentences(seen.changes),
+        change_codes=change_codes,
         twin_id=repeat.twin.id if repeat else None,
         twin_reason=repeat.reason if repeat else "",
         must_be_read=must_be_read or bool(repeat),
-        subject=subject,
+        subject=subject(),
         asked_at=now,
     )
     events.record(
@@ -90,7 +96,7 @@ def withdraw_question(operation: Operation, because: str, now: datetime) -> None
 def withdraw_outdated(seen: Situation) -> None:
     """Takes back any unused decision that was made before the latest changes."""
     if seen.changes:
-        because = " ".join(seen.changes)
+        because = " ".join(sentences(seen.changes))
         _withdraw_decisions(seen.operation, because, keep=[decision.id for decision in seen.decisions])
 
 

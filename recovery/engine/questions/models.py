@@ -69,7 +69,8 @@ class Question(models.Model):
     reason = models.TextField(choices=Reason)
     choices = ArrayField(models.TextField(choices=Choice))
     gaps = ArrayField(models.TextField(), default=list)  # where the grant falls short
-    changes = ArrayField(models.TextField(), default=list)  # since the operation was planned
+    changes = ArrayField(models.TextField(), default=list)  # since the operation was planned, as sentences
+    change_codes = ArrayField(models.TextField(), default=list)
     twin = models.ForeignKey(Operation, models.PROTECT, null=True, related_name="+", db_index=False)  # it may repeat
     twin_reason = models.TextField(choices=Reason, blank=True, default="", db_default="")
     must_be_read = models.BooleanField(default=False)  # a yes would stand for an approval, or risk a duplicate

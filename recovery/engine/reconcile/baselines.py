@@ -82,7 +82,8 @@ def _rivals(ours: Evidence, found: Lookalikes, facts: Facts) -> Iterator[Rival]:
     settled_before = ours.began_at - (facts.traits.settle or timedelta())
     lately = Q(attempts__stopped_at=None) | Q(attempts__deadline__gt=settled_before - _GOOD_FOR)
     alike = Evidence.objects.filter(source=Source.BASELINE, match_key=ours.match_key).exclude(operation=ours.operation)
-    others = Operation.objects.filter(lately, id__in=alike.values("operation"), effects__gt=0).distinct()
+    may_have_acted = Q(effects__gt=0) | Q(attempts__reached=True)
+    others = Operation.objects.filter(lately, may_have_acted, id__in=alike.values("operation")).distinct()
     listed = {record.reference for record in found.records}
     for other in others.only("reference", "state", "effects"):
         # The id in an answer may be a job's, and not that of the record which the job makes.
@@ -94,7 +95,7 @@ def _rivals(ours: Evidence, found: Lookalikes, facts: Facts) -> Iterator[Rival]:
 
 
 def _may_land_after(moment: datetime, attempt: Attempt) -> bool:
-    if not attempt.may_have_effect:
+    if not (attempt.may_have_effect or attempt.reached):  # a destination may act, and still turn the request away
         return False
     is_queued = attempt.ending == Ending.PENDING
     return is_queued or attempt.quiet_at is None or attempt.quiet_at > moment

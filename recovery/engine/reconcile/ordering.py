@@ -11,8 +11,9 @@ from ledger.models import Attempt, Operation, Role, State, WaitingFor
 from ledger.models.operations import BULKY, NEVER_ARRIVED, ORIGINAL
 from ledger.models.tasks import UNFINISHED
 from recovery.engine import ports
+from recovery.engine.reconcile.changes import Change
 
-OVERTAKEN = "A later action for the same recipient or file has gone ahead of it."
+OVERTAKEN = Change("overtaken", "A later action for the same recipient or file has gone ahead of it.")
 _A_PERSON = (WaitingFor.DECISION, WaitingFor.AUTHORITY)
 
 
@@ -43,7 +44,7 @@ def about_to_be_overtaken(operation: Operation) -> list[UUID]:
     return [each.task_id for each in _delayed_before(operation)]
 
 
-def changes(operation: Operation) -> list[str]:
+def changes(operation: Operation) -> list[Change]:
     """As `plan_validity.changes` does within a model's task. Fixed steps say themselves what depends on what."""
     if not operation.delayed or operation.state != State.NOT_STARTED:
         return []

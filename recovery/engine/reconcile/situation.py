@@ -14,6 +14,7 @@ from recovery.engine.operations import snapshots
 from recovery.engine.operations.snapshots import Surroundings
 from recovery.engine.questions.models import Choice, Decision, Kind
 from recovery.engine.reconcile import ordering
+from recovery.engine.reconcile.changes import Change, codes
 from recovery.engine.reconcile.facts import Allowed, Facts
 
 
@@ -22,7 +23,7 @@ class Situation:
     operation: Operation
     around: Surroundings
     connector: Connector
-    changes: list[str]
+    changes: list[Change]
     """How things differ from when the operation was planned."""
     decisions: list[Decision]
     """Those that stand: given to this task, about this account, in knowledge of the changes, and not withdrawn."""
@@ -41,7 +42,7 @@ def read(operation: Operation, now: datetime, around: Surroundings | None = None
         [] if connector.sent_by_agent else ordering.changes(operation)
     )
     given = _decisions(operation.id, operation.task_id, version.account) if around.has_questions else []
-    decisions = [each for each in given if set(changes) <= set(each.question.changes)]
+    decisions = [each for each in given if codes(changes) <= set(each.question.change_codes)]
     evidence = knowledge.standing(operation.all_evidence) if attempts else []
     unused = [each for each in decisions if each.question.kind == Kind.OUTCOME and each.used_at is None]
     moved = any(each.may_have_effect and each.destination_version.account != version.account for each in attempts)

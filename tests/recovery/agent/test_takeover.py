@@ -114,7 +114,6 @@ def test_a_worker_that_lost_its_task_can_begin_nothing(world, shop):
     claim = Claim.of(loop.take_up(task.id, worker.id))
     freeze(worker)
     takeover.take_over(task.id)
-    sending.advance(operation(task), claim)
     with pytest.raises(Superseded):
         sending.advance(operation(task), claim)
     assert shop.counts == (0, 0)

@@ -189,7 +189,7 @@ def test_a_comparison_that_keeps_killing_its_worker_or_holds_too_much_fails(worl
 
 def test_the_sweeper_publishes_it_after_an_hour_then_daily_until_the_listing_is_removed(world, payouts):
     def published():
-        with mock.patch.object(sweeper, "jobs") as publisher:
+        with mock.patch.object(sweeper, "celery_tasks") as publisher:
             sweeper.sweep()
         return [call.args for call in publisher.compare.delay.call_args_list]
 

@@ -164,24 +164,18 @@ def test_flushing_and_killing_redis_loses_nothing(instance, shop):
     assert shop.counts == (2, 2)
 
 
-def test_a_full_worker_that_starts_its_waiting_jobs_while_redis_is_down_takes_more_afterwards(instance, shop):
-    processes = settings.WORKER_PROCESSES
-    held = [shop.plan(Reply(held=True)) for _ in range(processes)]
+def test_a_worker_whose_jobs_end_while_redis_is_down_takes_more_afterwards(instance, shop):
+    held = [shop.plan(Reply(held=True)) for _ in range(3 * settings.WORKER_PROCESSES)]  # more than it has processes
     running = [submit(instance, shop.config(**PATIENT)) for _ in held]
     assert all(each.arrived.wait(60) for each in held)
-    prefetched = submit(instance, shop.config())
-    with redis.Redis.from_url(instance.data.redis_url) as broker:
-        wait_for(
-            lambda: broker.llen("agent") > 1
-        )  # the sweeper's repeats have filled the worker, which stops listening
     with injecting.frozen(psutil.Process(instance.up.pid)):  # or it would start Redis again at once
         instance.processes("redis")[0].kill()
         for each in held:
             each.release.set()
-        for task in [*running, prefetched]:
+        for task in running:
             until(instance, task, "completed")
     until(instance, submit(instance, shop.config()), "completed")
-    assert shop.counts == (processes + 2, processes + 2)
+    assert shop.counts == (len(held) + 1, len(held) + 1)
 
 
 def test_an_answer_that_arrives_while_postgresql_is_down_is_kept(instance, shop):

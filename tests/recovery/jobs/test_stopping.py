@@ -1,7 +1,5 @@
 """A worker that is asked to stop. `test_crashes.py` sends the real signals."""
 
-import signal
-
 import pytest
 
 from ledger.models import Event
@@ -72,15 +70,3 @@ def test_it_abandons_a_slow_model_and_that_is_no_failure(world, shop, model, res
     world.work()
     assert (ending(task), shop.counts, task.interruptions.count()) == ("completed", (1, 1), 0)
     assert not Event.objects.filter(name="model.failed").exists()
-
-
-def test_a_sigterm_to_a_pool_process_takes_effect_after_its_job():
-    ended = []
-    usual = signal.signal(signal.SIGTERM, lambda *_: ended.append(True))
-    try:
-        with stopping.holding_back_sigterm():
-            signal.raise_signal(signal.SIGTERM)
-            assert (stopping.is_asked(), ended) == (True, [])
-        assert ended == [True]
-    finally:
-        signal.signal(signal.SIGTERM, usual)

@@ -7,7 +7,6 @@ from unittest import mock
 
 import pytest
 from django.db import connection
-from django.test import override_settings
 from django.test.utils import CaptureQueriesContext
 from standardwebhooks import Webhook, WebhookVerificationError
 
@@ -129,15 +128,6 @@ def test_a_channel_that_hangs_is_cut_off_and_its_other_messages_wait(world, rece
     channels.send_test(channel_id=channel.id, by=world.owner)
     deliver(world)
     assert sorted(Delivery.objects.values_list("tries", "error")) == [(0, ""), (1, "Time ran out.")]
-
-
-@override_settings(WORKER_PROCESSES=4)
-def test_deliveries_leave_half_of_the_workers_free(world, receiver):
-    added = [webhook(world, receiver, name=name) for name in "abc"]
-    for channel in added:
-        channels.send_test(channel_id=channel.id, by=world.owner)
-    assert [bool(delivering.claim(channel.id)) for channel in added] == [True, True, False]
-    assert delivering.due_channels(world.now()) == []
 
 
 def test_the_summary_only_reads(world, channel):

@@ -20,6 +20,7 @@ from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, pr
 from ledger import accounts, clock
 from ledger.errors import Conflict
 from ledger.models import Attempt, Evidence, Operation
+from ledger.tasks import Claim
 from recovery.agent import loop
 from recovery.agent.outside import calling, proposing
 from recovery.connectors.results import Unknown

@@ -25,7 +25,7 @@ def test_a_stale_action_says_what_changed_and_what_each_button_does(world, model
     task = world.start(report_task(grant=terms(ask_first=True), recipients=[ANA]))
     world.upload(task, INVOICES + "Initech,50\n")
     page = words(browser.get(f"/questions/{question(task).id}"))
-    assert "Since the model planned this: The source invoices.csv has changed (version 2)." in page
+    assert "Since this was planned: The source invoices.csv has changed (version 2)." in page
     assert "Send it anyway" in page
     assert "report Total: 200 It carries report.md , version 1" in page
     assert "The model is told, with your note." in page

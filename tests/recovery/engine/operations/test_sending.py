@@ -7,7 +7,7 @@ from django.db import OperationalError, connection, transaction
 
 import recovery
 from capyweb import log_lines
-from ledger import journal
+from ledger import proposals
 from ledger.errors import Conflict
 from ledger.models import DestinationVersion, Event, Evidence
 from recovery.agent import control
@@ -117,8 +117,11 @@ def test_one_function_alone_calls_a_connectors_send():
 def test_an_operations_id_follows_from_the_instance_the_destination_and_the_key(world, shop):
     destination, other = world.destination(shop.config()), world.destination(shop.config(), name="other")
     task = world.submit(keys=["invoice-7"])
-    assert operation(task).id == journal.operation_id(destination, "invoice-7")
-    assert operation(task).id not in (journal.operation_id(other, "invoice-7"), journal.operation_id(destination, "8"))
+    assert operation(task).id == proposals.operation_id(destination, "invoice-7")
+    assert operation(task).id not in (
+        proposals.operation_id(other, "invoice-7"),
+        proposals.operation_id(destination, "8"),
+    )
 
 
 def propose_again(task, **arguments):

@@ -65,5 +65,5 @@ def test_one_that_waits_for_a_person_holds_only_itself_and_is_stale_once_overtak
     first, _ = write(agent, 1, 2)
     world.decide(first, "approve")
     assert (written(shop), question(first)) == ([2, 1], None)
-    assert first.questions.latest("asked_at").changes == [OVERTAKEN]
+    assert first.questions.latest("asked_at").changes == [OVERTAKEN.sentence]
     assert "waits for the owner" not in agent.read()["message"]

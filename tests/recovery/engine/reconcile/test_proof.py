@@ -2,6 +2,7 @@
 
 import json
 import time
+from contextlib import suppress
 from unittest import mock
 
 import pytest
@@ -10,8 +11,7 @@ from django.db import OperationalError
 from ledger.models import Event
 from recovery.connectors.files import folder
 from recovery.engine.operations import sending
-from recovery.engine.reconcile import review
-from recovery.jobs import celery_tasks
+from recovery.engine.reconcile import lookups, review
 from tests.servers.shop import Reply, lost_answer, order, payment, refusal, terms
 from tests.world import fresh, operation, question, standing
 
@@ -153,5 +153,6 @@ def test_a_review_that_keeps_failing_raises_one_alarm(world, shop):
     with mock.patch.object(review, "reconsider", side_effect=KeyError("bug")):
         for _ in range(3):
             world.skip(minutes=2)
-            celery_tasks.reconcile.run(str(operation(task).id))
+            with suppress(KeyError):
+                lookups.reconcile_or_postpone(operation(task).id)
     assert (operation(task).alarm, Event.objects.filter(name="alarm.raised").count()) == ("stuck", 1)

@@ -1,14 +1,13 @@
 """The recovery rule, row by row, judged by what the destination saw."""
 
-import os
+from unittest import mock
 
-import psycopg
 import pytest
 
 from ledger.models import Event
 from recovery.engine import destinations, grants
 from recovery.engine.questions import follow_up
-from recovery.engine.reconcile import lookups
+from recovery.runtime import shares
 from tests.servers.shop import Reply, lost_answer, lost_request, order, refusal
 from tests.world import fresh, operation, question, standing
 
@@ -233,13 +232,12 @@ def test_a_late_answer_that_shows_a_second_effect_raises_the_alarm(world, shop):
     assert Event.objects.filter(name="alarm.raised").count() == 1
 
 
-def test_failing_lookups_at_one_destination_take_turns(world, shop):
+def test_lookups_beyond_a_destinations_share_wait(world, shop):
     destination = world.destination(shop.config(lookup=True))
     shop.lookup_reply = 500, {}
     world.kill_in_mid_send(world.submit(), after_effect=True)
     looked = shop.lookups
-    with psycopg.connect(os.environ["DATABASE_URL"], autocommit=True) as another_worker:
-        another_worker.execute("SELECT pg_advisory_lock(%s::int, %s::int)", [lookups._TURNS, destination.id])
+    with mock.patch.object(shares.lookups, "size", 1), shares.lookups.taken(destination.id):
         world.wait(seconds=10)
         assert shop.lookups == looked
     world.wait(seconds=10)

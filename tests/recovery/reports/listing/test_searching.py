@@ -100,7 +100,7 @@ def test_a_change_shows_at_once_in_every_task_that_calls_for_the_operation(world
     shop.plan(lost_answer())
     first, linked = world.run(keys=["order"]), world.run(keys=["order"])
     world.decide(first, "deny")
-    celery_tasks.seal()
+    celery_tasks._seal_and_list()
     assert in_state("unknown") == set(Search(status="stopped").newest(9)) == {first.id, linked.id}
 
     # Only the task that runs it has the event, and no worker has looked at the other since.
@@ -111,14 +111,14 @@ def test_a_change_shows_at_once_in_every_task_that_calls_for_the_operation(world
     for _ in range(2):
         assert (in_state("unknown"), in_state("confirmed")) == (set(), {first.id, linked.id})
         assert Search(status="stopped").newest(9) == [linked.id]
-        celery_tasks.seal()
+        celery_tasks._seal_and_list()
 
 
 def test_a_count_that_was_cut_short_says_so_and_the_list_goes_on(world, shop, monkeypatch):
     world.destination(shop.config())
     for _ in range(3):
         world.submit()
-    celery_tasks.seal()
+    celery_tasks._seal_and_list()
     monkeypatch.setattr(searching, "MOST_COUNTED", 2)
     monkeypatch.setattr(searching, "MOST_MATCHES", 2)
     owner = world.browser()
