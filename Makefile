@@ -2,7 +2,7 @@ PYTHON ?= python3
 PORT ?= 8000
 
 .PHONY: install demo test drill soak lint real-model real-model-solve real-gitea
-.PHONY: bench-journal bench-turns bench-export bench-comparison bench-skills bench-validator bench-backup
+.PHONY: bench-calls bench-turns bench-export bench-comparison bench-skills bench-validator bench-backup
 .PHONY: bench bench-idle bench-scale bench-recovery
 
 install: .venv/installed
@@ -16,7 +16,7 @@ test: install
 
 # One at a time, since each needs the machine to itself. A bound that fails does not stop the rest.
 bench:
-	@$(MAKE) --no-print-directory --jobs=1 --keep-going bench-journal bench-recovery bench-idle bench-scale
+	@$(MAKE) --no-print-directory --jobs=1 --keep-going bench-calls bench-recovery bench-idle bench-scale
 
 bench-idle: install
 	.venv/bin/pytest --quiet --capture=no --timeout 0 tests/bench/idle.py
@@ -41,8 +41,8 @@ real-model-solve: install
 bench-comparison: install
 	.venv/bin/pytest --quiet --capture=no --timeout 0 tests/bench/comparison.py
 
-bench-journal: .venv/bench
-	@.venv/bin/python -m tests.bench.journal
+bench-calls: .venv/bench
+	@.venv/bin/python -m tests.bench.calls
 
 bench-recovery: .venv/bench
 	@.venv/bin/python -m tests.bench.recovery

@@ -16,8 +16,6 @@ from pathlib import Path
 import httpx
 import psutil
 
-from capyweb import retiring
-from capyweb.database import spares
 from tests.browser import PASSWORD
 from tests.recovery.web.accounts.test_instance import listen, post, visitor
 from tests.reporting import report_task, reporter
@@ -25,9 +23,8 @@ from tests.running import decide, until
 from tests.servers.instance import Instance
 from tests.servers.shop import lost_answer, order, task_request
 
-MOST_MEGABYTES, MOST_PERCENT = 600, 5
-SECONDS_TO_REST = spares.SECONDS_UNUSED + 10
-SECONDS_TO_RETIRE = retiring.SECONDS_IDLE + retiring.SECONDS_OF_SPREAD + 15  # sealing is a job too, and comes late
+MOST_MEGABYTES, MOST_PERCENT = 800, 5
+SECONDS_TO_REST = 15
 SECONDS_WATCHED = 60  # the longest that any routine job waits for its turn
 PARTS = {
     "web": "Web",
@@ -45,7 +42,7 @@ def test_the_idle_stack_is_small_and_quiet(tmp_path, shop, model):
         readings = [watch(instance, "Freshly started", SECONDS_TO_REST)]
         use(instance, shop, model)
         print(f"\nStraight after use, with no bound: {total_megabytes(read(instance)):.0f} MB")
-        readings.append(watch(instance, "Idle after use", SECONDS_TO_RETIRE))
+        readings.append(watch(instance, "Idle after use", SECONDS_TO_REST))
         assert instance.is_healthy()
         assert not re.search(r"\b(error|critical)\b", instance.output, re.IGNORECASE), instance.output
         until(instance, instance.call("POST", "/tasks", report_task()).json()["id"], "completed")

@@ -42,11 +42,7 @@ def test_the_guarantees_hold_whatever_happens_in_whatever_order(sort):
         ("searchable", [(True, 429), (True, 401)], []),
         ("look-alikes", [(True, 201)], [LOST, MADE]),
         ("look-alikes", [(False, None), (False, 408), (True, 201), (True, 201)], []),
-        pytest.param(
-            "look-alikes",
-            [(True, 429), (True, 201), (True, 201)],
-            [LOST],
-        ),
+        ("look-alikes", [(True, 429), (True, 201), (True, 201)], [LOST]),
     ],
 )
 def test_the_guarantees_hold_for_misleading_answers_look_alikes_and_reworded_keys(sort, reacts, mishaps):
