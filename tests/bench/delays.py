@@ -1,4 +1,4 @@
-"""A destination for benchmarks, in a process of its own. POST /SECONDS answers that much later. GET gives the repeats."""
+"""A destination in a process of its own. POST /SECONDS answers that much later, and GET counts the repeats."""
 
 import asyncio
 import json

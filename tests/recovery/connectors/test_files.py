@@ -14,7 +14,6 @@ from tests.recovery.connectors.calls import Operation, connect, field_at_fault, 
 
 DIES_AT_THE_LAST_CHECK = """
 import os, signal, sys
-import django; django.setup()
 from tests.recovery.connectors.calls import Operation, connect
 operation = Operation(connect("files", {"folder": sys.argv[1]}), {"path": "a/report.txt", "text": "new"})
 operation.send(lambda: os.kill(os.getpid(), signal.SIGKILL))
