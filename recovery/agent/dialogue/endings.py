@@ -1,7 +1,6 @@
 """Whether a reply with no tool call means that the model has ended its work."""
 
 import re
-from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import datetime
 from uuid import UUID
@@ -26,6 +25,15 @@ class Slip:
     """For the owner, if the model keeps on."""
 
 
+@dataclass(frozen=True)
+class _Made:
+    """A real call."""
+
+    turn_id: int
+    tool: str
+    words: frozenset[str]
+
+
 _EMPTY = Slip(
     "Your reply was empty. If work is left, call the tools. If not, say in a sentence what you did.",
     "The model keeps giving empty replies, so nothing shows that the work is done. Try another model.",
@@ -40,16 +48,16 @@ def unmade_call(task: Task, plan: Plan, last: Turn, now: datetime) -> Slip | Non
         return None
     offered = [each["function"] for each in tools.offered(checkpoint.build(task, now, latest=1, judge=False), plan)]
     schemas = {each["name"]: each["parameters"] for each in offered}
-    for turn, text in said:
-        for written in _unmade(task, turn, written_calls.find(text, schemas), is_last=turn.id == last.id):
-            what = f"a call of {written.tool}" if written.tool else "a tool call"
-            return Slip(
-                f"You wrote {what} as text, which does nothing: it was not carried out. Make it as a real tool call. "
-                "If you only described a call that you have made, do not repeat it: say so in plain words.",
-                f"The model wrote {what} as text and never made it, so it was not carried out. "
-                "Try another model, or check that its server is set up for tool calls.",
-            )
-    return None
+    replies = [(turn.id, found) for turn, text in said if (found := written_calls.find(text, schemas))]
+    if not replies or (written := _unmade(task, replies, last.id)) is None:
+        return None
+    what = f"a call of {written.tool}" if written.tool else "a tool call"
+    return Slip(
+        f"You wrote {what} as text, which does nothing: it was not carried out. Make it as a real tool call. "
+        "If you only described a call that you have made, do not repeat it: say so in plain words.",
+        f"The model wrote {what} as text and never made it, so it was not carried out. "
+        "Try another model, or check that its server is set up for tool calls.",
+    )
 
 
 def silence(task: Task, last: Turn) -> Slip | None:
@@ -65,24 +73,48 @@ def _said(turn: Turn) -> str:
     return written_calls.spoken(turn.text) or ("" if turn.calls else f"{turn.reasoning}\n{turn.text}".strip())
 
 
-def _unmade(task: Task, turn: Turn, found: list[Written], *, is_last: bool) -> Iterator[Written]:
-    if not found:
-        return
-    calls = task.tool_calls.filter(failed=False).values_list("turn_id", "name", "arguments")
-    made = [written_calls.words_in(f"{name} {arguments}") for _, name, arguments in calls]
-    later = {name for turn_id, name, _ in calls if turn_id > turn.id}
-    for written in found:
-        # A summary may quote any real call. With no word around it, an older one may be wanted again.
-        quotable = made[-1:] if is_last and not written.follows_prose else made
-        is_quoted = bool(written.words) and any(written.words <= words for words in quotable)
-        is_made_up_for = any(_is_action(name) or not _is_action(written.tool) for name in later)
-        was_described = not is_last and written.is_in_sentence and any(name == written.tool for _, name, _ in calls)
-        if not (is_quoted or is_made_up_for or was_described):
-            yield written
+def _unmade(task: Task, replies: list[tuple[int, list[Written]]], last_id: int) -> Written | None:
+    """Takes each turn's id with its written calls, newest first. A real call makes up for one written call at most."""
+    rows = task.tool_calls.filter(failed=False).values_list("turn_id", "name", "arguments")
+    made = [_Made(turn_id, name, written_calls.words_in(f"{name} {arguments}")) for turn_id, name, arguments in rows]
+    owed: list[tuple[int, Written]] = []
+    for turn_id, found in replies:
+        written_again = {written.words for _, written in owed}
+        fresh = [each for each in found if each.words not in written_again]
+        owed += [(turn_id, each) for each in fresh if not _is_quote(each, found, made, turn_id, last_id)]
+    # Equal calls are paired first, so that the model is told of the one that it left out.
+    for fits in _has_its_content, _has_its_tool:
+        for turn_id, written in list(owed):
+            if call := next((each for each in made if each.turn_id > turn_id and fits(each, written)), None):
+                made.remove(call)
+                owed.remove((turn_id, written))
+    return owed[0][1] if owed else None
 
 
-def _is_action(tool: str) -> bool:
-    return "__" in tool
+def _is_quote(written: Written, beside: list[Written], made: list[_Made], turn_id: int, last_id: int) -> bool:
+    """Whether it only describes a real call. The last reply is judged strictly, since the model can still be asked."""
+    earlier = [each for each in made if each.turn_id <= turn_id and _has_its_tool(each, written)]
+    latest = earlier[-1:]
+    if written.is_markup:  # a server may also leave in the text a call that it did parse
+        quotable = [] if turn_id == last_id else [*latest, *(each for each in earlier if each.turn_id == turn_id)]
+    elif turn_id != last_id:
+        if written.is_in_sentence and earlier:
+            return True
+        quotable = earlier
+    elif not written.follows_prose:
+        quotable = made[-1:]
+    else:  # a summary ends on a tool's latest call. An older one in that place may be wanted again
+        quotable = latest if [each for each in beside if each.tool == written.tool][-1] is written else earlier
+    return any(_has_its_content(each, written) for each in quotable)
+
+
+def _has_its_content(call: _Made, written: Written) -> bool:
+    return bool(written.words) and written.words <= call.words
+
+
+def _has_its_tool(call: _Made, written: Written) -> bool:
+    """A misnamed tool may be any, and a read that was never made leaves no work undone."""
+    return written.tool in (call.tool, "") or (written.tool.startswith("read_") and "__" not in written.tool)
 
 
 @compiled

@@ -28,6 +28,7 @@ _ANY_NAME = re.compile(_NAME_KEY + r"""["'][\w.-]{1,100}["']""")
 # A string need not close, or each quote in a reply that was left open would be searched to the end.
 _BRACKET_OR_STRING = re.compile(r"""[(){}\[\]]|"(?:[^"\\]|\\.)*+"?|(?<!\w)'(?:[^'\\\n]|\\.)*+'?""", re.DOTALL)
 _ESCAPE = re.compile(r"\\{1,4}(u[0-9a-fA-F]{4}|[nrt])")
+_NAME_AND_VALUE = re.compile(r"""\b(\w++)[\\"']*+\s*+[:=][\s\\"'\[]*+(\w++)""")
 _SYNTAX = """
     name tool tool_name function functions function_name action recipient_name arguments parameters args params
     action_input tool_input input type tool_call tool_calls tool_use invoke parameter json true false null none
@@ -39,10 +40,12 @@ class Written:
     tool: str
     """Blank if it names none of the task's tools."""
     words: frozenset[str]
-    """The names and values in it, however it is laid out."""
+    """The names and values in it, and which name goes with which value, however it is laid out."""
     follows_prose: bool = False
     is_in_sentence: bool = False
     """It is a name and brackets in the middle of a line, which is also how a summary may describe a call."""
+    is_markup: bool = False
+    """It is in a chat template's tokens, with which a model means to make a call."""
 
 
 def spoken(text: str) -> str:
@@ -52,7 +55,9 @@ def spoken(text: str) -> str:
 
 def words_in(text: str) -> frozenset[str]:
     plain = _ESCAPE.sub(lambda found: chr(int(found[1][1:], 16)) if found[1][0] == "u" else " ", text)
-    return frozenset(re.findall(r"\w+", plain.casefold())) - frozenset(_SYNTAX.split())
+    plain, syntax = plain.casefold(), frozenset(_SYNTAX.split())
+    pairs = ["=".join(pair) for pair in _NAME_AND_VALUE.findall(plain) if syntax.isdisjoint(pair)]
+    return frozenset([*re.findall(r"\w+", plain), *pairs]) - syntax
 
 
 def find(text: str, tools: Schemas) -> list[Written]:
@@ -66,7 +71,8 @@ def find(text: str, tools: Schemas) -> list[Written]:
             call = text[start : (end := _end(text, start))]
             tool = named.search(call)
             is_in_sentence = bool(re.match(r"[\w-]+ ?\(", call) and re.search(r"\w [`*]*\Z", text[:start][-9:]))
-            found.append(Written(tool[0] if tool else "", words_in(call), follows_prose, is_in_sentence))
+            is_markup = bool(_MARKUP.match(text, start))
+            found.append(Written(tool[0] if tool else "", words_in(call), follows_prose, is_in_sentence, is_markup))
     if not found and (meant := _takes(text, tools)):
         return [Written(meant, words_in(text))]
     return found

@@ -88,3 +88,33 @@ def test_an_empty_reply_ends_the_work_only_beside_checks_or_an_effect(desk, mode
     model.policy = lambda request: done(" \n")
     task = desk.start(model_task(checks=checks))
     assert (ending(task), len(model.requests), "empty" in task.reason) == (ended, requests, not work)
+
+
+def tagged(**arguments):
+    return f"<tool_call>{json.dumps({'name': 'shop__send', 'arguments': {'to': ANA, **arguments}})}</tool_call>"
+
+
+@pytest.mark.parametrize(
+    ("replies", "ended", "effects"),
+    [
+        ([calls(send(v="on")), calls(send(v="off")), done(f"Now: {tagged(v='on')}")], "failed model", 2),
+        ([done(tagged(n=1) + tagged(n=2)), calls(send(n=1))], "failed model", 1),
+        ([done(tagged(n=1)), done(tagged(n=2)), calls(send(n=2))], "failed model", 1),
+        ([calls(send(sum=7, n=20)), done(f'Next:\nshop__send(to="{ANA}", sum=20, n=7)')], "failed model", 1),
+        ([done(tagged(n=1) + tagged(n=2)), calls(send(n=1)), done(), calls(send(n=2, memo="x"))], "completed", 2),
+        ([done(tagged(n=1)), done(tagged(n=1)), calls(send(n=1))], "completed", 1),
+        ([calls(send(n=1), send(n=2), text=tagged(n=1) + tagged(n=2))], "completed", 2),
+        ([calls(send(n=1)), done(tagged(n=1))], "completed", 1),
+    ],
+    ids=["put back", "one of two", "one of two turns", "swapped", "both", "written twice", "left in", "echoed"],
+)
+def test_each_written_call_needs_a_real_one_of_its_own(desk, shop, model, replies, ended, effects):
+    model.plan(*replies)
+    model.policy = lambda request: done("All is done.")
+    assert (ending(desk.start(model_task())), len(shop.effects)) == (ended, effects)
+
+
+def test_a_last_reply_that_ends_on_an_older_call_is_asked_about(desk, model):
+    model.plan(calls(send()), calls(send(BOB)), done(f"Now once more:\n{as_text()}"), done())
+    desk.start(model_task())
+    assert "You wrote a call of shop__send as text" in model.told(-1)
