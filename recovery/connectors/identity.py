@@ -1,6 +1,7 @@
 """What makes two calls the same action, however each is worded."""
 
 import re
+import unicodedata
 from collections.abc import Mapping
 from dataclasses import dataclass
 from decimal import Decimal
@@ -48,6 +49,15 @@ def same(left: Any, right: Any) -> bool:
         if isinstance(number, int | Decimal) and isinstance(text, str):
             return bool(_NUMERAL.fullmatch(text)) and number == Decimal(text)
     return bool(left == right)
+
+
+def folded(value: Any) -> Any:
+    """Without the differences of case, spacing and Unicode form that a service may remove from a text."""
+    if isinstance(value, list):
+        return [folded(each) for each in value]
+    if isinstance(value, Mapping):
+        return {name: folded(each) for name, each in value.items()}
+    return " ".join(unicodedata.normalize("NFKC", value).casefold().split()) if isinstance(value, str) else value
 
 
 def canonical(value: Any) -> Any:

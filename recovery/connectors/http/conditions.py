@@ -9,7 +9,7 @@ from typing import Annotated, Any
 from pydantic import AfterValidator
 
 from recovery.connectors.http.placeholders import PATH, PLACEHOLDER, Scope, pick, resolve
-from recovery.connectors.identity import same
+from recovery.connectors.identity import folded, same
 
 
 def _path(path: str) -> str:
@@ -43,6 +43,14 @@ def unmet(conditions: Conditions, record: Any, scope: Scope) -> list[str]:
         for path, choices in conditions.items()
         if not any(same(pick(record, path), _value(choice, scope)) for choice in choices)
     ]
+
+
+def nearly_met(conditions: Conditions, record: Any, scope: Scope) -> bool:
+    """Every field holds if case and spacing are ignored."""
+    return all(
+        any(same(folded(pick(record, path)), folded(_value(choice, scope))) for choice in choices)
+        for path, choices in conditions.items()
+    )
 
 
 def _placeholder(choice: Any) -> str | None:

@@ -15,13 +15,13 @@ from ledger import exact_json
 from ledger.errors import Invalid
 from recovery.connectors.base import Request
 from recovery.connectors.http import records
-from recovery.connectors.http.conditions import placeholders_in, unmet
+from recovery.connectors.http.conditions import nearly_met, placeholders_in, unmet
 from recovery.connectors.http.config import Config, Lookup, Query
 from recovery.connectors.http.exchange import Exchange, NoReply, Reply
 from recovery.connectors.http.placeholders import MISSING, PLACEHOLDER, Scope, is_an_id, is_from_answer, pick, resolve
 from recovery.connectors.http.records import Record
 from recovery.connectors.http.urls import UrlTemplate, encode
-from recovery.connectors.identity import canonical
+from recovery.connectors.identity import canonical, same
 from recovery.connectors.results import Absent, CannotTell, Found, Lookalikes, LookupResult, best_of
 from recovery.connectors.wording import listed
 
@@ -34,6 +34,10 @@ _NO_SUCH_LIST = (
     "The destination answered 404 where an empty list was to be expected. Check the lookup's address, and that the "
     "key may see the list."
 )
+_FAILED = "The destination has a record of it, which does not read as a success."
+SAME_FOR_ANY_ID = CannotTell("The destination gives the same reply for an id that was never sent, so it is no record.")
+_NEAR_MATCH = CannotTell("A record matches but for case or spacing, which the destination may have changed.")
+_WITH_A_DIGIT = re.compile(rb"(?<![\w-])(?=[a-zA-Z_-]*+\d)[\w-]++")  # ids and times, which differ in each reply
 _SEARCH_HIT = CannotTell(f"The search finds something, but nothing shows that it is this one. {_HOW_TO_MEND}")
 
 
@@ -125,17 +129,18 @@ class _Search:
         if unmet(self.query.match, record, self.scope):
             return _NOT_THIS_ONE
         found = self._judge(record)
-        found = found if self.query.records else replace(found, body=self._reply.body)
-        if found.status == "applied" and records.reads_as_a_no(self.config, held, self.scope):
+        is_a_no = records.reads_as_a_no(self.config, held, self.scope) and not self._is_the_answers(record)
+        if is_a_no and (found.status == "applied" or self._has_failed(record)):
             return CannotTell("The destination answered the lookup with an error or with nothing, and not a record.")
+        found = found if self.query.records else replace(found, body=self._reply.body)
         if self.query.pins_the_operation:
-            return found
+            return self._ours([record], found)
         if self._is_bare and not found.reference and (inner := [*filter(self._names_us, _listed_in(record))]):
-            return best_of([*map(self._judge, inner)])
+            return self._ours(inner)
         if any(map(is_an_id, self.query.url.placeholders)):
-            return _SEARCH_HIT if self._finds_any_id() else found
+            return _SEARCH_HIT if self._finds_any_id() else self._ours([record], found)
         if self._names_us(record):
-            return found
+            return self._ours([record], found)
         if not self._is_by_content:
             return _NOT_THIS_ONE if self.config.marker else _SEARCH_HIT
         return Lookalikes((found,), CannotTell("That record was there before it was sent."), is_whole=True)
@@ -143,9 +148,10 @@ class _Search:
     def _among(self, held: list[Record]) -> LookupResult:
         query, marker = self.query, self.config.marker
         matching = [each for each in held if not unmet(query.match, each, self.scope)]
-        if ours := [each for each in matching if query.pins_the_operation or self._names_us(each)]:
-            return best_of([*map(self._judge, ours)])
-        if any(map(self._holds_our_id, held)):
+        near = [each for each in held if nearly_met(query.match, each, self.scope)]
+        if ours := matching if query.pins_the_operation and matching else [*filter(self._names_us, near)]:
+            return self._ours(ours)
+        if any(map(self._names_us, held)):
             return CannotTell("A record names this operation, and does not meet the lookup's match.")
         if held and (unseen := [path for path in query.match if all(pick(each, path) is MISSING for each in held)]):
             return CannotTell(f"None of the destination's records has {listed(unseen)}, so they cannot be compared.")
@@ -155,41 +161,84 @@ class _Search:
         is_whole = is_whole and not shows_more(self._reply, self._document)
         paged = CannotTell("It is not in the destination's list, but that list may be only one page of several.")
         miss = self._miss() if is_whole else paged
+        if marker and any(marker.may_be_lost_from(each, self.scope["arguments"]) for each in near):
+            return CannotTell(f"A record has the same {listed([marker.field])} without a marker, and may have lost it.")
+        if len(near) > len(matching) and not marker:
+            miss = _NEAR_MATCH
         if self._is_by_content and (query.matches_arguments or not matching):
             if matching and self.config.method != "POST":
                 miss = CannotTell("The records that match were there before, and this request may have changed one.")
             return Lookalikes(tuple(map(self._judge, matching)), miss, is_whole=is_whole)
-        if not matching:
+        if not near:
             return miss
-        if marker and not any(map(marker.is_in, matching)):
+        if marker and not any(marker.is_anothers(each, self.scope["arguments"]) for each in near):
             return CannotTell(f"No record shows a marker in {listed([marker.field])}, so markers may not be kept.")
         return miss if marker else _SEARCH_HIT
 
-    def _finds_any_id(self) -> bool:
-        """An id in the query string may be ignored, or only echoed. Asking for one that never was shows that."""
+    def _ours(self, held: list[Record], found: Found | None = None) -> Found | CannotTell:
+        """Judges records that are the operation's by their id or their address. `found` stands for a single one."""
+        standing = [each for each in held if not self._has_failed(each)]
+        contradicts = self.scope["answer"] is not MISSING and records.meets_failure(self.config, held[0], self.scope)
+        if not standing and not contradicts:
+            return CannotTell(_FAILED)
+        found = found or best_of([*map(self._judge, standing or held)])
+        return SAME_FOR_ANY_ID if found.status == "applied" and self._is_a_stock_reply(standing[0]) else found
+
+    def _is_a_stock_reply(self, record: Record) -> bool:
+        """Some APIs answer 200 at any address. Where only the address speaks for a record, another id is tried."""
+        if not any(map(is_an_id, self.query.url.path_placeholders)) or self.query.match or self.lookup.expect:
+            return False
+        sent = self.scope["arguments"]
+        if self._is_the_answers(record) or (sent and all(same(record.get(name), sent[name]) for name in sent)):
+            return False
+        try:
+            reply = self._ask_for_an_unsent_id()
+        except _Unanswered:
+            if self._names_us(record):  # some APIs fail on an id that they do not know
+                return False
+            raise
+        return reply.status == 200 and _WITH_A_DIGIT.sub(b"", reply.body) == _WITH_A_DIGIT.sub(b"", self._reply.body)
+
+    def _ask_for_an_unsent_id(self) -> Reply:
         never = str(uuid.uuid4())
         target = PLACEHOLDER.sub(lambda each: never if is_an_id(each[1]) else each[0], self.query.url.target)
         reply = self._get(replace(self.query.url, target=target))
         if reply.status >= 500 or reply.status in (408, 429):
             raise _Unanswered(f"The destination answered the lookup with {reply}.")
+        return reply
+
+    def _finds_any_id(self) -> bool:
+        """An id in the query string may be ignored, or only echoed. Asking for one that never was shows that."""
+        reply = self._ask_for_an_unsent_id()
         held = self._held(records.read_json(reply.body))
         is_nothing = held == [] or (held is MISSING and bool(self.query.records))
         return reply.status == 200 and not (is_nothing or records.reads_as_a_no(self.config, held, self.scope))
 
     def _names_us(self, record: Record) -> bool:
+        return self.scope["operation_id"] in exact_json.dumps(record) or self._is_the_answers(record)
+
+    def _is_the_answers(self, record: Record) -> bool:
         field = self.config.reference_field
         answered = records.reference_in(self.scope["answer"], field)
-        return self._holds_our_id(record) or bool(answered and answered == records.reference_in(record, field))
-
-    def _holds_our_id(self, record: Record) -> bool:
-        return self.scope["operation_id"] in exact_json.dumps(record)
+        return bool(answered) and answered == records.reference_in(record, field) and "jsonrpc" not in record
 
     def _judge(self, record: Record) -> Found:
-        return records.judge(self.lookup, record, self.scope, reference_field=self.config.reference_field)
+        found = records.judge(self.lookup, record, self.scope, reference_field=self.config.reference_field)
+        if found.status == "applied" and records.shows_failure(self.config, record, self.scope):
+            return replace(found, status="different", summary=_FAILED)
+        return found
+
+    def _has_failed(self, record: Record) -> bool:
+        """It shows a failure, for which the lookup's own conditions have no verdict."""
+        verdict = records.judge(self.lookup, record, self.scope, reference_field=None).status
+        return verdict == "applied" and records.shows_failure(self.config, record, self.scope)
 
     def _miss(self) -> Absent | CannotTell:
         if self.lookup.settle_seconds is None:
             return CannotTell("The destination shows no record of it, which proves nothing: its lookup may lag behind.")
+        values = [pick(self.scope, name) for name in self.query.placeholders]
+        if any(isinstance(each, str) and each != each.strip() for each in values):
+            return CannotTell("No record matches, but the destination may have trimmed the text that was searched for.")
         return Absent("The destination has no record of it.")
 
     def _held(self, document: Any) -> Any:

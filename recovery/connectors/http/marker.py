@@ -9,10 +9,11 @@ from pydantic import AfterValidator, Field
 from ledger.errors import Invalid
 from ledger.inputs import Input
 from recovery.connectors.http.conditions import Path
-from recovery.connectors.http.placeholders import pick
+from recovery.connectors.http.placeholders import MISSING, pick
+from recovery.connectors.identity import folded
 
 _ID = "{operation_id}"
-_ANY_ID = re.compile(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}")
+_ANY_ID = r"([0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12})"
 
 
 def _holds_id(text: str) -> str:
@@ -30,9 +31,19 @@ class Marker(Input):
         marked: dict[str, Any] = self._put(arguments, self.field.split("."), self.text.replace(_ID, operation_id))
         return marked
 
-    def is_in(self, record: Mapping[str, Any]) -> bool:
-        """Whether the record carries any operation's marker."""
-        return bool(_ANY_ID.search(str(pick(record, self.field))))
+    def is_anothers(self, record: Mapping[str, Any], sent: Mapping[str, Any]) -> bool:
+        """Whether the record carries another operation's marker. An id that our own text mentions is not one."""
+        template = _ANY_ID.join(map(re.escape, folded(self.text).split(_ID)))
+        return any(found[1] not in self._text(sent) for found in re.finditer(template, self._text(record)))
+
+    def may_be_lost_from(self, record: Mapping[str, Any], sent: Mapping[str, Any]) -> bool:
+        """Whether the record has the text that was sent, or its start, as if the marker had been removed or cut off."""
+        return self._text(sent).startswith(self._text(record).rstrip(". "))
+
+    def _text(self, document: Mapping[str, Any]) -> str:
+        value = pick(document, self.field)
+        parts = value if isinstance(value, list) else [value]
+        return str(folded(" ".join(str(each) for each in parts if each not in (MISSING, None))))
 
     def _put(self, value: Any, path: list[str], mark: str) -> Any:
         match value, path:

@@ -25,6 +25,8 @@ def probe(config: Config, deadline: float) -> Probe:
     match lookup.look_up(config, config.lookup, never, None):
         case Found():
             return Probe(False, "The lookup found an operation that was never sent, so it would confirm anything.")
+        case lookup.SAME_FOR_ANY_ID:
+            return Probe(False, "The lookup answers 200 for an operation that was never sent. Check its address.")
         case CannotTell(summary, failed=True):
             return Probe(False, f"The server can be reached. {summary}")
         case _:

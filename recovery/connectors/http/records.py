@@ -35,11 +35,26 @@ def judge(verdicts: Verdicts, record: Record, scope: Scope, *, reference_field: 
     return found("applied", "The destination has a record of it.")
 
 
+def meets_failure(config: Config, record: Record, scope: Scope) -> bool:
+    return bool(config.failure) and not unmet(config.failure, record, scope)
+
+
+def shows_failure(config: Config, record: Record, scope: Scope) -> bool:
+    """A service may keep a record of a request that failed. That record has an id, and confirms nothing.
+
+    `success` describes an answer, so a record need not have its fields, and the lookup's `expect` overrides it.
+    """
+    expected = config.lookup.expect if config.lookup else {}
+    held = {path: each for path, each in config.success.items() if pick(record, path) is not MISSING}
+    denied = [name for name in ("ok", "success") if record.get(name) is False]
+    return meets_failure(config, record, scope) or bool({*unmet(held, record, scope), *denied} - expected.keys())
+
+
 def reads_as_a_no(config: Config, document: Any, scope: Scope) -> bool:
     """Some APIs answer a lookup with 200 and say "no such thing" in the body, in one of a few usual ways."""
     if not isinstance(document, dict):
         return document is None or document is False
-    if config.failure and not unmet(config.failure, document, scope):
+    if meets_failure(config, document, scope):
         return True
     if reference_in(document, config.reference_field) and "jsonrpc" not in document:
         return False

@@ -42,9 +42,10 @@ def search(api: HttpServer, **lookup: Any) -> Operation:
     ],
 )
 def test_with_only_a_url_the_status_decides(api: HttpServer, answer: bytes, expected: str) -> None:
-    api.answer = answer
-    assert verdict(invoice(api).look_up()) == expected
-    assert [request.method for request in api.requests] == ["GET"]
+    operation = invoice(api)
+    api.answer = lambda peer: peer.sendall(answer if operation.id in api.requests[-1].target else reply(404))
+    assert verdict(operation.look_up()) == expected
+    assert {request.method for request in api.requests} == {"GET"}
 
 
 def test_without_a_settle_time_no_miss_proves_anything(api: HttpServer) -> None:
@@ -214,3 +215,48 @@ def test_a_404_is_a_miss_only_where_the_address_names_one_record(
 ) -> None:
     api.answer = reply(404)
     assert verdict(invoice(api, path, **settings).look_up()) == expected
+
+
+@pytest.mark.parametrize(
+    "nothing",
+    [
+        lambda asked: {},
+        lambda asked: {"ok": True, "data": None},
+        lambda asked: {"object": "list", "data": [], "has_more": False},
+        lambda asked: {"status": "error", "message": f"No order {asked}", "request": f"req_{asked[:8]}1"},
+        lambda asked: {"id": asked, "state": "unknown"},
+        lambda asked: [{"message": "Not found"}],
+    ],
+)
+@pytest.mark.parametrize(("exists", "expected"), [(False, "CannotTell"), (True, "Found applied")])
+def test_a_reply_that_any_id_gets_is_no_record(api: HttpServer, nothing: Any, exists: bool, expected: str) -> None:
+    operation = invoice(api)
+
+    def answer(peer: Any) -> None:
+        asked = api.requests[-1].target.rpartition("/")[2]
+        peer.sendall(reply(200, OURS if exists and asked == operation.id else nothing(asked)))
+
+    api.answer = answer
+    assert verdict(operation.look_up()) == expected
+
+
+@pytest.mark.parametrize("listed", [False, True])
+@pytest.mark.parametrize(
+    ("fields", "answer", "expected"),
+    [
+        ({}, None, "Found applied"),
+        ({"ok": False}, None, "CannotTell"),
+        ({"result": "declined"}, None, "CannotTell"),
+        ({"status": "failed"}, None, "CannotTell"),
+        ({"status": "failed"}, b'{"id": 41}', "Found different"),
+    ],
+)
+def test_a_record_of_a_failure_confirms_nothing(
+    api: HttpServer, listed: bool, fields: dict[str, Any], answer: bytes | None, expected: str
+) -> None:
+    settings = {"success": {"result": "paid"}, "failure": {"status": "failed"}}
+    lookup = {"url": api.url, "match": {"ref": "{operation_id}"}, "settle_seconds": 60}
+    operation = Operation(connect("http", {"url": api.url, "lookup": lookup, **settings}), INVOICE)
+    record = OURS | {"ref": operation.id} | fields
+    api.answer = reply(200, [record] if listed else record)
+    assert verdict(operation.look_up(answer)) == expected

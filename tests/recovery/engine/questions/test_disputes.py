@@ -29,7 +29,7 @@ def booked(task):
 def wrongly_confirmed(world, shop):
     """The request was lost, and the lookup finds a record all the same."""
     world.destination(shop.config(money=True, lookup=True))
-    shop.lookup_reply = 200, {"id": "old"}
+    shop.lookup_reply = 200, payment(id="old")
     shop.plan(lost_request())
     task = world.run(payment(), grant=terms(max_amount={"USD": "100"}))
     assert (standing(task), shop.effects) == (CONFIRMED, [])
@@ -62,7 +62,7 @@ def test_once_the_owner_says_that_it_never_happened_it_is_sent_and_booked_once(w
     world.decide(task, "refute")
     world.wait(seconds=30)
     assert (standing(task), shop.counts) == ("completed recorded applied", (2, 1))
-    shop.lookup_reply = 200, {"id": "new"}
+    shop.lookup_reply = 200, payment(id="new")
     world.wait(seconds=30)
     assert (standing(task), operation(task).reference) == (CONFIRMED, "new")
     assert [kind for kind, _, _ in booked(task)] == ["effect", "reversal", "effect"]

@@ -18,7 +18,7 @@ def verified(task):
 def test_a_success_is_confirmed_at_once_without_waiting_for_the_settle_time(world, shop):
     world.destination(shop.config(lookup=True, settle=3600))
     task = world.run()
-    assert (standing(task), verified(task), shop.lookups) == ("completed confirmed applied", True, 1)
+    assert (standing(task), verified(task), shop.lookups) == ("completed confirmed applied", True, 2)
 
 
 def test_a_saved_answer_completes_the_task_and_a_later_lookup_may_still_verify_it(world, shop):

@@ -1,5 +1,7 @@
 """A record confirms an operation only if it is that operation's, however alike the two look."""
 
+import re
+
 import pytest
 
 from recovery.web.timeline import lines
@@ -158,3 +160,44 @@ def test_a_marker_that_was_set_up_after_the_send_proves_no_absence(world, tracke
     world.reconfigure(tracker.config(lookup={}, marker=MARKER))
     world.wait(seconds=60)
     assert (standing(task), len(tracker.issues)) == (ASKED, 2)
+
+
+def storing(tracker, field, change):
+    add = tracker.add
+    tracker.add = lambda **issue: add(**issue | {field: change(issue[field])})
+
+
+@pytest.mark.parametrize(
+    ("title", "settings", "loss", "expected"),
+    [
+        (f"{TITLE} ", {}, lost_answer, ASKED),
+        (f"{TITLE} ", {"marker": MARKER}, lost_answer, ASKED),
+        ("Weekly  BACKUP", {"search": "weekly"}, lost_answer, ASKED),
+        ("Weekly  BACKUP", {"search": "weekly"}, Reply, CONFIRMED),
+        ("Weekly  BACKUP", {"search": "weekly", "marker": MARKER}, lost_answer, CONFIRMED),
+    ],
+)
+def test_a_service_that_tidies_a_title_gets_it_once(world, tracker, title, settings, loss, expected):
+    config = tracker.config(marker=settings.get("marker"))
+    if "search" in settings:
+        config["lookup"]["url"] = f"{tracker.url}?q={settings['search']}"
+    world.destination(config)
+    storing(tracker, "title", lambda text: " ".join(text.split()).replace("Weekly BACKUP", "weekly backup"))
+    tracker.plan(loss())
+    assert (standing(settled(world, order(title=title))), len(tracker.issues)) == (expected, 1)
+
+
+@pytest.mark.parametrize(
+    ("change", "body"),
+    [
+        (lambda text: "<p>" + re.sub("<!--.*?-->", "", text), "Job <!-- --> 6f1c3c2e-52d5-4c61-9f0e-0d0c6a1f4e11"),
+        (lambda text: text if len(text) < 99 else f"{text[:99]}…", "long " * 40),
+    ],
+    ids=["removed", "cut off"],
+)
+def test_a_marker_that_was_lost_proves_no_absence(world, tracker, change, body):
+    world.destination(tracker.config(marker=MARKER))
+    storing(tracker, "body", change)
+    settled(world, ISSUE | {"body": "short"})
+    tracker.plan(lost_answer())
+    assert (standing(settled(world, ISSUE | {"body": body})), len(tracker.issues)) == (ASKED, 2)

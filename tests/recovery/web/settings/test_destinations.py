@@ -58,7 +58,7 @@ def test_a_web_service_from_the_form_recovers_by_its_lookup(world, shop, owner):
     assert "does not find what was never sent" in owner.post("/settings/destinations/new-http", form, follow=True).text
     assert standing(world.kill_in_mid_send(world.submit(), after_effect=True)) == "completed confirmed applied"
     shop.lookup_reply = 200, {"page": "Sign in"}
-    assert "would confirm anything" in owner.post("/settings/destinations/shop/test", follow=True).text
+    assert "answers 200 for an operation" in owner.post("/settings/destinations/shop/test", follow=True).text
 
 
 def test_a_stripe_key_is_checked_and_never_shown_and_the_list_says_where_webhooks_go(world, stripe, owner):
