@@ -206,6 +206,8 @@ class Attempt(models.Model):
     retry_at = models.DateTimeField(null=True)  # when the destination asked to be tried again
     needs_person = models.BooleanField(default=False)  # not sent, and waiting will not help
     reached = models.BooleanField(default=False, db_default=False)  # not sent, by the word of a destination that got it
+    # Not sent, according to a release that also stored a 408 that way. A person is asked before the next attempt.
+    unproven = models.BooleanField(default=False, db_default=False)
     halted = models.BooleanField(default=False)  # not sent, because the last check said no
     cached = models.BooleanField(default=False, db_default=False)  # unknown, and a replay would only repeat the failure
     contradicted = models.BooleanField(default=False)

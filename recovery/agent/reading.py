@@ -61,7 +61,7 @@ def least_of(states: Iterable[str]) -> State:
 def is_verified(task: Task, operations: Iterable[Operation]) -> bool:
     """A task with no effect and no check has only a model's word, which verifies nothing.
 
-    A completed task has a reason only if something that it sent was out of date when it ended.
+    A completed task has a reason only if something that it sent was out of date, or a call was left undone.
     """
     effects = [(each.state, each.outcome) for each in operations if each.effects]
     confirmed = all(each == (State.CONFIRMED, Outcome.APPLIED) for each in effects)

@@ -26,6 +26,13 @@ class Identity:
     """JSON that is equal for two calls that may mean the same action."""
     scope: Scope
     is_safe_to_repeat: bool = False
+    names_a_place: bool = False
+    """It says where something is kept, as a file's path does, and not what is there now."""
+
+    @property
+    def can_be_overwritten(self) -> bool:
+        """A later write to the same resource may undo the action, as it cannot undo an email or an invoice."""
+        return self.scope is Scope.ARGUMENTS or self.is_safe_to_repeat or self.names_a_place
 
 
 class Likeness(Enum):
@@ -33,7 +40,7 @@ class Likeness(Enum):
 
     SAME = auto()
     OTHER_CONTENT = auto()
-    UNCERTAIN = auto()  # they name their object by different ids, and nothing shows whether it is one object
+    UNCERTAIN = auto()  # they name their object differently, and nothing shows whether it is one object
     UNRELATED = auto()
 
 

@@ -8,7 +8,6 @@ from typing import Any
 from uuid import UUID
 
 from mcp import types
-from pydantic import Field
 
 from ledger import clock, exact_json, inputs
 from ledger import destinations as stored
@@ -24,7 +23,7 @@ from recovery.agent.outside.progress import OperationStatus
 from recovery.api import shapes
 from recovery.connectors.coercion import as_text
 from recovery.engine import destinations
-from recovery.engine.twins import wording
+from recovery.engine.twins import finding, wording
 from recovery.engine.twins.wording import REPEAT_OF
 
 STATUS_TOOL = "capyweb_status"  # no destination's tool can be named so, since those hold "__"
@@ -60,10 +59,6 @@ class _Asked(_Named):
     destination: Name
 
 
-class _Repeating(Input):
-    capyweb_repeat_of: UUID | None = Field(default=None, strict=False)
-
-
 def offered(account: Account) -> list[types.Tool]:
     """An agent's own tools are left out: it runs those itself."""
     patterns: dict[tuple[str, str], list[str]] = {}
@@ -93,7 +88,7 @@ def call(name: str, given: dict[str, Any], account: Account) -> Called:
         raise Invalid("You have made no call with this key to this destination.")
 
     key = inputs.parse(_Named, {_KEY: arguments.pop(_KEY)} if _KEY in arguments else {}).business_key
-    follows = inputs.parse(_Repeating, {REPEAT_OF: arguments.pop(REPEAT_OF, None) or None}).capyweb_repeat_of
+    follows = _followed(arguments.pop(REPEAT_OF, None))
     destination, _, action = name.rpartition("__")
     try:
         request = inputs.parse(
@@ -120,11 +115,21 @@ def result(called: Called, account: Account) -> dict[str, Any]:
     return told | ({"note": note} if note else {})
 
 
+def _followed(given: object) -> UUID | None:
+    """Models fill an optional field with anything, such as "null" or an id of zeros, which names no operation."""
+    try:
+        named = UUID(str(given).strip())
+    except ValueError:
+        return None
+    return named if named.int else None
+
+
 def _note(called: Called, status: OperationStatus) -> str:
     notes = []
     if called.is_repeat:
         operation = Operation.objects.defer(*BULKY).get(id=called.operation_id)
-        notes.append(wording.repeat_note(operation, named=operation.id, has_other_content=called.has_other_content))
+        facts = {"has_other_content": called.has_other_content, "is_overwritten": finding.is_overwritten(operation)}
+        notes.append(wording.repeat_note(operation, named=operation.id, **facts))
     if called.has_other_content:
         notes.append(_OTHER_ACTION)
     if status == OperationStatus.FAILED:

@@ -40,6 +40,7 @@ def _button(choice: Choice, question: Question, seen: Situation) -> Button:
     # No answer to an outcome question is the likely one, so none is made to look it.
     leads = question.kind != Kind.OUTCOME and choice in (Choice.APPROVE, Choice.AUTHORIZE)
     leads = leads and seen.facts.effects_after_another_attempt == 1 and not (question.changes or question.twin_id)
+    leads = leads and question.reason != Reason.UNPROVEN
     return Button(" ".join([choice, *gaps]), label, detail, "primary" if leads else "plain")
 
 
@@ -55,6 +56,8 @@ def _wording(choice: Choice, question: Question, seen: Situation) -> tuple[str, 
             return "It arrived, in these or other words", "It is recorded as done, on your word. Nothing is sent."
         case Choice.CONFIRM:
             return "It arrived", "It is recorded as done, on your word. Nothing is sent."
+        case Choice.REFUTE if rule.refuting_sends(seen.facts) and question.twin_id:
+            return "It didn't arrive: send it as well", "It goes out in addition to the other one, shown above."
         case Choice.REFUTE if rule.refuting_sends(seen.facts) and _other_record(seen):
             return (
                 "That record is not this one: send it",
@@ -69,7 +72,10 @@ def _wording(choice: Choice, question: Question, seen: Situation) -> tuple[str, 
         case Choice.REFUTE:
             return "It didn't arrive", "That is recorded, on your word. This task sends nothing more."
         case Choice.APPROVE if question.twin and question.twin.effects:
-            return "Send this one as well", "It goes out as it is, in addition to the earlier one."
+            other = "other" if question.twin_reason == Reason.SENT_SINCE else "earlier"
+            return "Send this one as well", f"It goes out as it is, in addition to the {other} one."
+        case Choice.APPROVE if question.reason == Reason.UNPROVEN:
+            return "Send it again", f"Check at {operation.destination.name} first: if it is there, it may happen twice."
         case Choice.APPROVE if question.twin and not question.twin.denied and question.twin.open:
             return "Send this one too", "It goes out as it is. The earlier one is not cancelled."
         case Choice.APPROVE if question.reason == Reason.ASK_FIRST or question.twin_id:

@@ -14,12 +14,12 @@ from ledger import clock, exact_json, knowledge
 from ledger.errors import Conflict, Invalid
 from ledger.grants import coverage
 from ledger.inputs import MAX_PROSE
-from ledger.models import Account, Change, Operation, Source, State
+from ledger.models import Account, Change, Finding, Operation, Source, State
 from ledger.models.operations import BULKY, ORIGINAL
 from recovery.agent import history, plan_validity, reading
 from recovery.connectors.wording import reveal
 from recovery.engine.questions import asking, deciding
-from recovery.engine.questions.models import Choice, Decision, Question
+from recovery.engine.questions.models import Choice, Decision, Question, Reason
 from recovery.engine.reconcile import situation
 from recovery.engine.reconcile.situation import Situation
 from recovery.reports.outcomes import minutes
@@ -105,8 +105,8 @@ def _render(request: Request, question_id: UUID, **from_form: str) -> HttpRespon
                 operation_id=str(operation.id), action=operation.action, arguments=arguments
             ),
             "authority": authority.describe(asked.task.grant, request.user, now),
-            "changes": _changes(seen),
-            "retry": _retry(seen) if operation.effects and not asked.closed_at else None,
+            "changes": _changes(seen, asked),
+            "retry": _retry(seen, asked) if operation.effects and not asked.closed_at else None,
             "reminder": getattr(asked, "reminder", None),
             "now": now,
             **from_form,
@@ -119,6 +119,8 @@ def _render(request: Request, question_id: UUID, **from_form: str) -> HttpRespon
                 context["carried"] = operation.premise.carries.select_related("artifact").defer("content")
             if records := seen.facts.records:
                 context["record"] = records[-1]
+        if seen.facts.disputed_at:
+            context |= _dispute(operation, request.user)
         if asked.closed_at:
             context["decision"] = Decision.objects.filter(question=asked).select_related("by").first()
             context["successor"] = asking.open_question(operation)
@@ -133,6 +135,18 @@ def _render(request: Request, question_id: UUID, **from_form: str) -> HttpRespon
             context["needs_note"] = any(choice in deciding.NEEDS_NOTE for choice in asked.choices)
         url = reverse("question", args=[asked.id])
         return live_page(request, "pages/question.html", context, title=reveal(operation.summary), url=url)
+
+
+def _dispute(operation: Operation, viewer: Account) -> dict[str, object]:
+    """The owner's note, and the record or answer that it is about."""
+    evidence = list(operation.evidence.defer("body"))
+    set_aside = knowledge.disputed(evidence)
+    doubted = [each for each in set_aside if each.shows_record or each.finding in (Finding.APPLIED, Finding.CONFIRMED)]
+    return {
+        "dispute": knowledge.standing(evidence)[0],
+        "disputed": doubted[-1] if doubted else None,
+        "shows_disputed_body": reading.may_read_arguments(viewer),
+    }
 
 
 def _plan(asked: Question, viewer: Account) -> dict[str, object] | None:
@@ -152,11 +166,13 @@ def _plan(asked: Question, viewer: Account) -> dict[str, object] | None:
     }
 
 
-def _retry(seen: Situation) -> str:
+def _retry(seen: Situation, asked: Question) -> str:
     """The worst that sending it again could do, and for how long the destination would recognise a repeat."""
     facts, name = seen.facts, seen.operation.destination.name
     if facts.answer_is_cached and facts.window_ends_at:
         return f"Until {words.when(facts.window_ends_at)}, {name} would only repeat its last answer."
+    if asked.twin_reason == Reason.SENT_SINCE:
+        return f"It comes on top of the other one: {name} cannot recognise them as the same."
     if facts.may_be_reworded:
         return f"At worst it happens twice: {name} cannot recognise the same thing in other words."
     if facts.effects_after_another_attempt == 1 and facts.last_replay_at:
@@ -176,7 +192,7 @@ def _checks(seen: Situation) -> list[str]:
     return told[-3:]
 
 
-def _changes(seen: Situation) -> list[str]:
+def _changes(seen: Situation, asked: Question) -> list[str]:
     """What is different now from when the last attempt began."""
     if not seen.facts.attempts:
         return []
@@ -195,5 +211,5 @@ def _changes(seen: Situation) -> list[str]:
         changes.append("The destination no longer recognises a repeat.")
     if seen.operation.task.finished:
         changes.append(f"The task has {seen.operation.task.status}.")
-    has_notice = seen.changes or last.is_assumed
+    has_notice = seen.changes or last.is_assumed or asked.twin_id
     return changes or ([] if has_notice else ["Nothing changed."])

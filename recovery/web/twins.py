@@ -2,13 +2,16 @@
 
 from dataclasses import dataclass
 
+from ledger import exact_json
 from ledger.models import Account, Operation
 from recovery.agent import reading
 from recovery.connectors.identity import same
-from recovery.engine.questions.models import Choice, Decision, Question
+from recovery.connectors.wording import brief
+from recovery.engine.questions.models import Choice, Decision, Question, Reason
 from recovery.web import words
 
 _FIELDS_NAMED = 10
+_LONGEST_VALUE = 40
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -17,6 +20,8 @@ class EarlierAction:
     why: str
     comparison: str
     denial: Decision | None
+    is_later: bool
+    can_be_declared_safe: bool
 
 
 def shown_with(question: Question, viewer: Account) -> EarlierAction | None:
@@ -28,12 +33,29 @@ def shown_with(question: Question, viewer: Account) -> EarlierAction | None:
         why=question.get_twin_reason_display(),
         comparison=_comparison(question.operation, twin) if reading.may_read_arguments(viewer) else "",
         denial=denials.order_by("id").last() if twin.denied else None,
+        is_later=question.twin_reason == Reason.SENT_SINCE,
+        can_be_declared_safe=viewer.is_owner and _can_be_declared_safe(question),
     )
+
+
+def _can_be_declared_safe(question: Question) -> bool:
+    """Only a web service has that setting, and it is never suggested for money."""
+    operation = question.operation
+    is_a_repeat = question.twin_reason in (Reason.MAY_REPEAT, Reason.SECOND_ONE, Reason.PUT_BACK, Reason.OTHER_AGENT)
+    return is_a_repeat and operation.destination.kind == "http" and not operation.money
 
 
 def _comparison(operation: Operation, twin: Operation) -> str:
     ours, theirs = operation.arguments, twin.arguments
-    differing = [name for name in ours | theirs if not same(ours.get(name), theirs.get(name))]
+    differing = [name for name in ours | theirs if not same(ours.get(name, ...), theirs.get(name, ...))]
     if not differing:
         return "This one has the same content."
-    return f"This one differs in {words.listed(differing, most=_FIELDS_NAMED)}."
+    shared = [
+        f"{name} ({brief(_text(value), _LONGEST_VALUE)})" for name, value in ours.items() if name not in differing
+    ]
+    both = f"Both have the same {words.listed(shared, most=_FIELDS_NAMED)}. " if shared else ""
+    return f"{both}This one differs in {words.listed(differing, most=_FIELDS_NAMED)}."
+
+
+def _text(value: object) -> str:
+    return value if isinstance(value, str) else exact_json.dumps(value)

@@ -52,6 +52,7 @@ class Called:
     step: Step
     is_repeat: bool = False
     has_other_content: bool = False
+    """Than the step sent, or than has been written over that since."""
 
 
 def propose(task: Task, turn: Turn, destination: Destination, action: str, arguments: Arguments) -> Called:
@@ -71,7 +72,8 @@ def propose(task: Task, turn: Turn, destination: Destination, action: str, argum
     verdict = finding.judge(wanted, clock.now())
     step = history.steps_for(task.id, [verdict.twin.id])[0] if isinstance(verdict, Join | Correct) else None
     if isinstance(verdict, Join) and step:
-        return Called(step, is_repeat=True, has_other_content=verdict.twin.likeness is not Likeness.SAME)
+        is_there = verdict.twin.likeness is Likeness.SAME and not finding.is_overwritten(step.operation)
+        return Called(step, is_repeat=True, has_other_content=not is_there)
 
     key = step.operation.key if step else _next_key(task, wanted)
     if step and not journal.is_untouched(step.operation):  # the same content, though it may be spelt another way

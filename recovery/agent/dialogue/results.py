@@ -15,7 +15,7 @@ from recovery.agent.workspace import staleness
 from recovery.engine.models import Step
 from recovery.engine.questions import asking
 from recovery.engine.questions.models import Choice, Decision, Reason
-from recovery.engine.twins import wording
+from recovery.engine.twins import finding, wording
 
 _ANSWER_TOKENS = 400
 _LEAVE_IT = "Do not repeat or reword it. You will be told when it is settled."
@@ -42,11 +42,19 @@ def bring_up_to_date(task: Task, last: Turn | None, now: datetime) -> None:
     for step in steps:
         told = _describe(step)
         for call in step.tool_calls.only("repeat", "other_content", "result", "step"):
-            note = wording.repeat_note(step.operation, named=step.position + 1, has_other_content=call.other_content)
-            again = {"note": note} if call.repeat else {}
+            again = {"note": _repeat_note(step, call)} if call.repeat else {}
             if call.result != (result := exact_json.dumps(told | again)):
                 call.result = result
                 call.save(update_fields=["result"])
+
+
+def _repeat_note(step: Step, call: ToolCall) -> str:
+    return wording.repeat_note(
+        step.operation,
+        named=step.position + 1,
+        has_other_content=call.other_content,
+        is_overwritten=call.other_content and finding.is_overwritten(step.operation),
+    )
 
 
 def _describe(step: Step) -> dict[str, object]:

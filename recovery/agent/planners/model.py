@@ -15,7 +15,7 @@ from ledger.models import Layer, Status, Task, WaitingFor
 from ledger.queries import compiled
 from ledger.tasks import Claim
 from recovery.agent import checks, control, deliveries, plan_validity
-from recovery.agent.dialogue import calling, endings, notes, plans, prompt, results, tools
+from recovery.agent.dialogue import calling, endings, notes, plans, prompt, results, tools, unfinished
 from recovery.agent.dialogue.models import Plan, ToolCall, Turn
 from recovery.agent.dialogue.replies import Failure
 from recovery.agent.escalation import ladder, rescues
@@ -157,7 +157,8 @@ def _may_try_again(task: Task, plan: Plan, most: int = _MOST_FALSE_CLAIMS) -> bo
 
 
 def _complete(task: Task, now: datetime) -> None:
-    control.finish(task, Status.COMPLETED, now, reason=_reservation(task))
+    reason = f"{_reservation(task)} {unfinished.reservation(task)}".strip()
+    control.finish(task, Status.COMPLETED, now, reason=reason)
 
 
 def _reservation(task: Task) -> str:

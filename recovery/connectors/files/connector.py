@@ -94,7 +94,7 @@ class FilesConnector(Connector):
     def identify(self, action: str, arguments: Arguments) -> Identity:
         order = read_arguments(arguments)
         content = hashlib.sha256(order.content).hexdigest() if order.overwrite else None
-        return Identity([order.path, content], Scope.RECURRING, is_safe_to_repeat=order.overwrite)
+        return Identity([order.path, content], Scope.RECURRING, is_safe_to_repeat=order.overwrite, names_a_place=True)
 
     def compare(self, action: str, ours: Arguments, theirs: Arguments, their_record: Callable[[], bytes]) -> Likeness:
         is_same = read_arguments(ours).content == read_arguments(theirs).content

@@ -25,10 +25,11 @@ from recovery.connectors.http import fetching, listing, lookup, probing, records
 from recovery.connectors.http.conditions import placeholders_in
 from recovery.connectors.http.config import read_config
 from recovery.connectors.http.placeholders import replaced, require, resolve
-from recovery.connectors.identity import Identity, Likeness, Scope, canonical
+from recovery.connectors.identity import Identity, Likeness, Scope, canonical, folded
 from recovery.connectors.results import CannotTell, Effect, Found, LookupResult, NotSent, Probe, SendResult, Unreadable
 from recovery.connectors.wording import brief, labelled, listed
 
+_IDENTITY_FORMAT = 2  # raise it when `identify` changes, so that stored identities are worked out again
 _ARTIFACT = "$artifact"
 # As a model writes it where it expects a string.
 _QUOTED_ARTIFACT = re.compile(r'\{\s*"\$artifact"\s*:\s*"([^"]+)"\s*\}')
@@ -41,7 +42,7 @@ class HttpConnector(Connector):
         self._config = settings = read_config(config)
         self._host = brief(settings.url.origin.host)
         self.secrets = settings.secrets
-        self.identity_settings = [settings.key_fields, settings.amount_field, settings.currency_field]
+        self.identity_settings = [settings.key_fields, settings.amount_field, settings.currency_field, _IDENTITY_FORMAT]
         self.traits = Traits(
             timeout=settings.timeout_seconds,
             account=settings.identity,
@@ -137,13 +138,17 @@ class HttpConnector(Connector):
         key_fields, is_safe = self._config.key_fields, self._config.repeats == "safe"
         if not key_fields:
             return Identity(canonical(self._with_plain_money(arguments)), Scope.ARGUMENTS, is_safe)
-        values = canonical([require(self._with_plain_money(arguments), path) for path in key_fields])
+        values = canonical(folded([require(self._with_plain_money(arguments), path) for path in key_fields]))
         for path in (path for path, value in zip(key_fields, values, strict=True) if value in ("", None)):
             raise Invalid("identifies the request, so it must not be empty", field=path)
         return Identity(values, Scope.OWNER, is_safe)
 
     def compare(self, action: str, ours: Arguments, theirs: Arguments, their_record: Callable[[], bytes]) -> Likeness:
-        return super().compare(action, self._with_plain_money(ours), self._with_plain_money(theirs), their_record)
+        ours, theirs = self._with_plain_money(ours), self._with_plain_money(theirs)
+        for path in self._config.key_fields or ():
+            if canonical(require(ours, path)) != canonical(require(theirs, path)):
+                return Likeness.UNCERTAIN  # "inv-7" is "INV-7" to most services, and another id to some
+        return super().compare(action, ours, theirs, their_record)
 
     def list_effects(self, since: datetime, until: datetime, deadline: float) -> Iterator[Effect]:
         assert self._config.listing

@@ -40,8 +40,10 @@ def delayed_ahead(operation: Operation) -> Operation | None:
 
 
 def about_to_be_overtaken(operation: Operation) -> list[UUID]:
-    """The tasks of earlier writes that wait for a person. Their questions change once this one has gone."""
-    return [each.task_id for each in _delayed_before(operation)]
+    """The tasks of earlier writes that wait for a person, and of unknown twins. Their questions change as it goes."""
+    unknown = Operation.objects.filter(destination=operation.destination_id, state=State.UNKNOWN, denied=False)
+    twins = unknown.filter(identity=operation.identity).exclude(task=operation.task_id)
+    return [*(each.task_id for each in _delayed_before(operation)), *twins.values_list("task_id", flat=True)[:100]]
 
 
 def changes(operation: Operation) -> list[str]:
@@ -81,9 +83,12 @@ def _delayed_before(operation: Operation) -> QuerySet[Operation]:
 
 
 def _waits_for_a_person(operation: Operation) -> bool:
-    if operation.blocked_by_id:
-        return Operation.objects.filter(id=operation.blocked_by_id, waiting_for__in=_A_PERSON).exists()
-    return operation.waiting_for in _A_PERSON
+    """Itself, or at the end of a chain of operations that each wait for the next."""
+    waiting_for, ahead, passed = operation.waiting_for, operation.blocked_by_id, set[UUID]()
+    while ahead and ahead not in passed:
+        passed.add(ahead)
+        waiting_for, ahead = Operation.objects.values_list("waiting_for", "blocked_by").get(id=ahead)
+    return waiting_for in _A_PERSON
 
 
 def _reaching(operation: Operation) -> QuerySet[Operation]:

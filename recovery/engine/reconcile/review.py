@@ -66,7 +66,7 @@ def review(operation: Operation, now: datetime) -> Ready | Due | None:
                 _wait(seen, WaitingFor.DESTINATION, until=until)
                 return None
             case rule.Ask():
-                asking.ask(seen, move)
+                asking.ask(seen, move, repeat=holding.sent_since(operation))
                 _wait(seen, None)
                 return None
             case rule.Rest(still_open):
@@ -133,6 +133,9 @@ def _blocker(seen: Situation, hold: table.WaitBehind | table.Ask | None) -> Oper
 
 
 def _why_ask(seen: Situation, covered: coverage.Coverage) -> Reason | None:
+    is_unproven = any(attempt.unproven for attempt in seen.facts.attempts)
+    if is_unproven and not any(each.question.reason == Reason.UNPROVEN for each in seen.decisions):
+        return Reason.UNPROVEN
     if _is_permitted(seen):
         return None
     if seen.changes and not _is_authorized(seen):

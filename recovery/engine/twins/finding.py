@@ -1,7 +1,7 @@
 """Reads a call's twins from the ledger, and has the table judge it."""
 
 from dataclasses import dataclass, replace
-from datetime import datetime
+from datetime import datetime, timedelta
 from functools import cached_property
 from itertools import islice
 from uuid import UUID
@@ -101,8 +101,17 @@ def record(wanted: Wanted, operation_id: UUID, *, is_origin: bool) -> None:
     )
 
 
+def is_overwritten(operation: Operation) -> bool:
+    """It was applied, and what it wrote may no longer be in place."""
+    if operation.outcome != Outcome.APPLIED:
+        return False
+    identity = identities.of(operation)
+    return bool(identity and identity.can_be_overwritten) and ordering.is_overwritten(operation)
+
+
 def _twins(wanted: Wanted, now: datetime, proposed_as: Operation | None) -> list[Twin]:
-    """Newest first. Those that ended with no effect decide nothing, and are left out."""
+    """Newest first. Of those that ended with no effect, only refusals of the same content decide anything."""
+    called_at = proposed_as.created_at if proposed_as else now  # so that a question does not lapse as it waits
     keyed = set(wanted.calls_with_its_key.values_list("operation", flat=True))
     if wanted.business_key:  # a program of the same agent may have used the key
         keyed.add(proposals.operation_id(wanted.destination, wanted.business_key))
@@ -110,7 +119,8 @@ def _twins(wanted: Wanted, now: datetime, proposed_as: Operation | None) -> list
     alike = identities.having(wanted.stored_identity, wanted.destination, wanted.connector)
     alike &= Q() if wanted.identity.scope is Scope.OWNER else ours
 
-    operations = Operation.objects.filter(destination=wanted.destination).exclude(outcome__in=_NO_EFFECT)
+    refused_alike = Q(outcome=Outcome.REFUSED, digest=wanted.digest)
+    operations = Operation.objects.filter(~Q(outcome__in=_NO_EFFECT) | refused_alike, destination=wanted.destination)
     if proposed_as:  # a later one that has not started waits for this one, or has passed over it
         is_ahead = Q(created_at__lt=proposed_as.created_at) | Q(effects__gt=0)
         operations = operations.filter(is_ahead).exclude(id=proposed_as.id)
@@ -121,7 +131,7 @@ def _twins(wanted: Wanted, now: datetime, proposed_as: Operation | None) -> list
     by_key = list(operations.filter(ours, id__in=keyed)[:_MOST_TWINS])
     found = dict.fromkeys(by_key, Likeness.OTHER_CONTENT) | found
     newest_first = sorted(found, key=lambda each: each.created_at, reverse=True)
-    return [_twin(wanted, each, found[each], now, has_same_key=each in by_key) for each in newest_first]
+    return [_twin(wanted, each, found[each], called_at, has_same_key=each in by_key) for each in newest_first]
 
 
 def _likeness(wanted: Wanted, other: Operation) -> Likeness:
@@ -149,15 +159,24 @@ def _twin(wanted: Wanted, other: Operation, likeness: Likeness, now: datetime, *
             how = {"operation": other, "name": "operation.denied"} if other.denied else {"name": "task.stopped"}
             said_no = Event.objects.filter(task=other.task_id, **how)
             return replace(twin, age=now - (said_no.order_by("id").values_list("at", flat=True).last() or now))
+        case Standing.REFUSED:
+            return replace(twin, age=_since_last_attempt(other, now))
         case Standing.APPLIED if other.fits.account != wanted.version.account:
             return replace(twin, likeness=Likeness.UNCERTAIN)  # what was done in test mode is not done in live mode
         case Standing.APPLIED if identity.scope is Scope.ARGUMENTS and (has_same_key or not wanted.business_key):
-            return replace(twin, is_overwritten=not identity.is_safe_to_repeat and ordering.is_overwritten(other))
+            is_overwritten = not identity.is_safe_to_repeat and ordering.is_overwritten(other)
+            return replace(twin, is_overwritten=is_overwritten, age=_since_last_attempt(other, now))
         case _:
             return twin
 
 
+def _since_last_attempt(operation: Operation, now: datetime) -> timedelta:
+    return now - (operation.attempts.values_list("began_at", flat=True).last() or now)
+
+
 def _standing(operation: Operation, wanted: Wanted) -> Standing:
+    if operation.outcome == Outcome.REFUSED:
+        return Standing.REFUSED
     if operation.state == State.CONFIRMED or (operation.rests_on_its_answer and not operation.denied):
         return Standing.APPLIED
     if operation.denied:

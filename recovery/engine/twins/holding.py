@@ -7,10 +7,13 @@ from django.db.models import QuerySet
 
 from ledger import journal
 from ledger.errors import Invalid
-from ledger.models import Operation, State
+from ledger.models import Operation, Outcome, State
+from ledger.models.operations import NEVER_ARRIVED
 from ledger.queries import compiled
+from recovery.connectors.identity import Scope
+from recovery.engine import destinations
 from recovery.engine.questions.models import Reason
-from recovery.engine.twins import finding, table
+from recovery.engine.twins import finding, identities, table
 from recovery.engine.twins.models import ActionCall
 from recovery.engine.twins.table import Standing, Twin
 from recovery.runtime import presence
@@ -34,19 +37,45 @@ def note_doubted_twin(operation: Operation) -> None:
 
 def hold(operation: Operation, now: datetime) -> table.WaitBehind | table.Ask | None:
     """Takes a locked operation. Its call is judged afresh, since its twins may have been settled or reopened."""
+    since = sent_since(operation)
     if operation.state != State.NOT_STARTED:
-        return None
+        return since
     match _verdict(operation, now):
+        case table.Ask(twin) | table.Join(twin) if since and since.twin.id == twin.id:
+            return since
         case table.WaitBehind() | table.Ask() as verdict:
             return verdict
         case table.Join(twin) | table.Correct(twin) if twin.standing is Standing.OPEN:
             return table.WaitBehind(twin)
         case table.Join(twin):  # it is too late to be the same operation
             return table.Ask(twin, Reason.AFTER_DENIAL if twin.standing is Standing.DENIED else Reason.MAY_REPEAT)
-        case _ if operation.doubted_twin_id:
+        case _ if operation.doubted_twin_id and not since:
             return table.Ask(Twin(id=operation.doubted_twin_id, standing=Standing.OPEN), Reason.SAME_AS_UNKNOWN)
         case _:
-            return None
+            return since
+
+
+def sent_since(operation: Operation) -> table.Ask | None:
+    """A twin that went out after this operation was first tried. Its key is another, so no replay is harmless now."""
+    if operation.state == State.NOT_STARTED and not operation.delayed:
+        return None
+    if (first := operation.attempts.exclude(ending__in=NEVER_ARRIVED).values_list("id", flat=True).first()) is None:
+        return None
+    connector = destinations.current(operation.destination)[1]
+    stored = identities.stored_form(connector, operation.action, operation.arguments)
+    others = Operation.objects.filter(
+        identities.having(stored, operation.destination, connector),
+        destination=operation.destination_id,
+        effects__gt=0,
+        attempts__id__gt=first,
+    )
+    identity = identities.of(operation)
+    is_once_only = identity and identity.scope is Scope.OWNER and not identity.is_safe_to_repeat
+    if not (is_once_only and _origin.first(operation.id)):  # any other twin has gone only with a person's leave
+        others = others.filter(questions__twin=operation.id)
+    others = others.exclude(id=operation.id).exclude(outcome=Outcome.REVERSED)
+    latest = others.order_by("created_at").values_list("id", flat=True).last()
+    return table.Ask(Twin(id=latest, standing=Standing.APPLIED), Reason.SENT_SINCE) if latest else None
 
 
 def _verdict(operation: Operation, now: datetime) -> table.Verdict:

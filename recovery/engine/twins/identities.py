@@ -14,9 +14,18 @@ from ledger import exact_json, journal
 from ledger.errors import Invalid
 from ledger.models import Destination, Operation
 from recovery.connectors.base import Arguments, Connector
+from recovery.connectors.identity import Identity
 from recovery.engine import destinations
 
 _BATCH = 200  # each row may hold megabytes
+
+
+def of(operation: Operation) -> Identity | None:
+    """Under the present settings, whose `key_fields` it may lack."""
+    try:
+        return destinations.current(operation.destination)[1].identify(operation.action, operation.arguments)
+    except Invalid:
+        return None
 
 
 def stored_form(connector: Connector, action: str, arguments: Arguments) -> str:

@@ -8,20 +8,24 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import timedelta
 from enum import Enum, auto
+from itertools import takewhile
 from uuid import UUID
 
 from recovery.connectors.identity import Likeness, Scope
 from recovery.engine.questions.models import Reason
 
 REMEMBERED_FOR = timedelta(hours=24)
-"""For so long a denial answers a repeat. After that the owner is asked again."""
+"""For so long a denial answers a repeat, a refusal is counted, and an MCP call with no identity stays done."""
+MOST_REFUSALS = 3
+"""Of the same content, before a person is asked."""
 
 
 class Standing(Enum):
     OPEN = auto()
     DENIED = auto()  # or its task was stopped before it was sent
     APPLIED = auto()
-    NO_EFFECT = auto()  # refused or reversed
+    REFUSED = auto()
+    NO_EFFECT = auto()  # reversed, or never sent
     WITHDRAWN = auto()
 
 
@@ -44,7 +48,7 @@ class Twin:
     """It is the same agent's or, in our own loop, the same task's."""
     has_same_key: bool = False
     age: timedelta = timedelta()
-    """Since it was denied."""
+    """Since it was denied, refused or applied."""
     is_untouched: bool = False
     """No attempt can have reached the destination."""
     is_overwritten: bool = False
@@ -91,7 +95,7 @@ Verdict = New | Join | Correct | WaitBehind | Ask
 
 def judge(call: Call, twins: Sequence[Twin]) -> Verdict:
     """Takes the twins newest first."""
-    ours = [twin for twin in twins if twin.is_ours]
+    ours = [twin for twin in twins if twin.is_ours and not _has_lapsed(call, twin)]
     verdict = _if_asked_before(call, ours) or _if_open(call, ours) or _if_denied(ours) or _if_applied(call, ours)
     if isinstance(verdict, Join | Correct | Ask):
         return verdict
@@ -99,7 +103,18 @@ def judge(call: Call, twins: Sequence[Twin]) -> Verdict:
         for twin in _with(twins, Standing.OPEN, Standing.DENIED, Standing.APPLIED):
             if not twin.is_ours:
                 return Ask(twin, Reason.OTHER_AGENT)
-    return verdict or _if_withdrawn(ours) or New()
+    return verdict or _if_withdrawn(ours) or _if_refused(ours) or New()
+
+
+def _has_lapsed(call: Call, twin: Twin) -> bool:
+    """In our own loop, an applied twin counts for the whole task."""
+    is_old = twin.standing is Standing.APPLIED and twin.age >= REMEMBERED_FOR
+    return is_old and call.has_key and call.scope is Scope.ARGUMENTS and not call.follows
+
+
+def _is_reworded(call: Call, twin: Twin) -> bool:
+    """Other content is the same action only under a declared identity. Otherwise "1.1" would pass for "1.10"."""
+    return twin.likeness is Likeness.OTHER_CONTENT and call.scope is not Scope.ARGUMENTS
 
 
 def _if_asked_before(call: Call, ours: Sequence[Twin]) -> Verdict | None:
@@ -119,7 +134,7 @@ def _if_open(call: Call, ours: Sequence[Twin]) -> Verdict | None:
     for twin in twins:
         if twin.has_same_key:
             return Join(twin)
-        if not call.has_key and twin.likeness is Likeness.OTHER_CONTENT:
+        if not call.has_key and _is_reworded(call, twin):
             return Correct(twin) if twin.is_untouched else Join(twin)
     return WaitBehind(twins[0]) if twins else None
 
@@ -147,7 +162,7 @@ def _if_applied(call: Call, ours: Sequence[Twin]) -> Verdict | None:
     if call.has_key and not any(twin.has_same_key for twin in applied):
         return _under_a_new_key(call, applied)
     for twin in applied:
-        if twin.has_same_key or (not call.has_key and twin.likeness is not Likeness.UNCERTAIN):
+        if twin.has_same_key or (not call.has_key and (twin.likeness is Likeness.SAME or _is_reworded(call, twin))):
             may_be_meant = call.scope is Scope.ARGUMENTS and twin.is_overwritten
             return Ask(twin, Reason.PUT_BACK) if may_be_meant else Join(twin)
     return Ask(applied[0], Reason.MAY_REPEAT) if applied else None
@@ -168,6 +183,13 @@ def _if_withdrawn(ours: Sequence[Twin]) -> Verdict | None:
         if twin.likeness is not Likeness.UNCERTAIN and (twin.is_untouched or twin.likeness is Likeness.SAME):
             return Correct(twin)
     return None
+
+
+def _if_refused(ours: Sequence[Twin]) -> Verdict | None:
+    """A refusal may have been put right meanwhile, so the same call goes again, but not without end."""
+    refused = takewhile(lambda twin: twin.standing is Standing.REFUSED, _with(ours, Standing.REFUSED, Standing.APPLIED))
+    same = [twin for twin in refused if twin.likeness is Likeness.SAME and twin.age < REMEMBERED_FOR]
+    return Ask(same[0], Reason.KEEPS_REFUSING) if len(same) >= MOST_REFUSALS else None
 
 
 def _with(twins: Sequence[Twin], *standings: Standing) -> list[Twin]:

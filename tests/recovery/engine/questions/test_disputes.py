@@ -135,3 +135,10 @@ def test_on_the_pages_it_says_what_will_happen_and_leads_to_the_question(world, 
     assert "an owner has said that this is wrong" in asked
     task_page = browser.get(f"/tasks/{wrongly_confirmed.id}")
     assert (path in task_page.text, "olga said that this result is wrong. No such" in words(task_page)) == (False, True)
+
+
+def test_the_question_shows_the_disputed_record_and_the_note(world, wrongly_confirmed):
+    dispute(world, wrongly_confirmed)
+    page = words(world.browser().get(f"/questions/{question(wrongly_confirmed).id}"))
+    note = operation(wrongly_confirmed).evidence.get(finding="disputed").summary
+    assert (note in page, '"old"' in page, "Nothing yet" in page) == (True, True, False)

@@ -2,12 +2,13 @@
 
 import json
 import time
+from importlib import import_module
 from unittest import mock
 
 import pytest
-from django.db import OperationalError
+from django.db import OperationalError, connection
 
-from ledger.models import Event
+from ledger.models import Attempt, Event
 from recovery.connectors.files import folder
 from recovery.engine.operations import sending
 from recovery.engine.reconcile import review
@@ -155,3 +156,18 @@ def test_a_review_that_keeps_failing_raises_one_alarm(world, shop):
             world.skip(minutes=2)
             celery_tasks.reconcile.run(str(operation(task).id))
     assert (operation(task).alarm, Event.objects.filter(name="alarm.raised").count()) == ("stuck", 1)
+
+
+@pytest.mark.parametrize("lookup", [False, True])
+def test_a_408_that_an_earlier_release_stored_as_not_sent_is_looked_up_or_asked_about(world, shop, lookup):
+    world.destination(shop.config(lookup=lookup))
+    shop.plan(Reply(status=429))
+    task = world.run()
+    Attempt.objects.update(reached=False)
+    with connection.cursor() as cursor:
+        cursor.execute(import_module("ledger.migrations.0007_unproven_attempts").FLAG)
+    world.wait(minutes=2)
+    assert (shop.counts, question(task) and question(task).reason) == ((1, 1), None if lookup else "unproven")
+    if not lookup:
+        world.decide(task, "approve")
+        assert shop.counts == (2, 2)

@@ -4,9 +4,10 @@ import json
 
 import pytest
 
+from recovery.agent import reading
 from tests.reporting import model_task, received, send, send_report, write
 from tests.servers.model import call, calls, done
-from tests.servers.shop import lost_answer, refusal, terms
+from tests.servers.shop import Reply, lost_answer, refusal, terms
 from tests.servers.stripe import refund
 from tests.world import ending, question
 
@@ -108,3 +109,64 @@ def test_a_corrected_report_goes_out_as_a_second_one_only_with_the_owners_leave(
     assert ("Yours was NOT sent" in model.results()[3], len(shop.effects)) == (True, 1)
     desk.decide(task, "approve", step=1)
     assert (ending(task), [each["report"] for each in received(shop)]) == ("completed", ["One", "Two"])
+
+
+def is_verified(task):
+    return reading.is_verified(task, task.operations.all())
+
+
+@pytest.mark.parametrize(
+    ("first", "second"), [({"version": "1.1"}, {"version": "1.10"}), ({"due": None}, {"tags": []})]
+)
+def test_calls_that_are_nearly_the_same_neither_replace_nor_swallow_each_other(desk, shop, model, first, second):
+    desk.destination(shop.config())
+    model.plan(calls(send(**first), send(**second)))
+    task = desk.start(model_task(grant=terms(ask_first=True)))
+    for step in 0, 1:
+        desk.decide(task, "approve", step=step)
+    assert received(shop) == [{"to": "ana@acme.example"} | each for each in (first, second)]
+
+
+def test_a_key_field_in_another_case_asks(desk, shop, model):
+    desk.destination(shop.config(key_fields=["invoice"]))
+    model.plan(calls(send(invoice="INV-7")), calls(send(invoice="inv-7")))
+    assert (question(desk.start(model_task()), 1).reason, len(shop.effects)) == ("may_repeat", 1)
+
+
+def test_the_fourth_of_a_refused_call_asks(desk, shop, model):
+    desk.destination(shop.config())
+    shop.plan(*(refusal(402) for _ in range(3)))
+    model.plan(*[calls(send())] * 6)
+    task = desk.start(model_task())
+    desk.wait(hours=25)
+    assert (question(task, 3).reason, shop.counts) == ("keeps_refusing", (3, 0))
+    desk.decide(task, "approve", step=3)
+    assert (ending(task), shop.counts) == ("completed", (4, 1))
+
+
+@pytest.mark.parametrize(
+    ("settings", "first", "then", "reason"),
+    [
+        ({}, refusal(402), {"n": 2, "seats": "3"}, "Step 1 was refused"),
+        ({}, refusal(422), {"n": 1, "seats": 3}, ""),
+        ({}, refusal(422), {"n": 1, "seats": "3", "row": "A"}, ""),
+        ({"key_fields": ["n"]}, refusal(422), {"n": 1, "seats": 4}, ""),
+        ({"key_fields": ["n"]}, Reply(), {"n": 1, "seats": 4}, "A later call was taken for a repeat of step 1"),
+    ],
+)
+def test_a_call_that_was_left_undone_withholds_verified(desk, shop, model, settings, first, then, reason):
+    desk.destination(shop.config(lookup=True, **settings))
+    shop.plan(first)
+    model.plan(calls(send(n=1, seats="3")), calls(send(**then)))
+    task = desk.start(model_task())
+    assert (ending(task), is_verified(task), task.reason.partition(",")[0]) == ("completed", not reason, reason)
+
+
+@pytest.mark.parametrize(("more", "held"), [([], "closed"), ([{"overwrite": True}], "open")])
+def test_a_file_that_was_overwritten_is_not_called_written(desk, model, tmp_path, more, held):
+    desk.destination({"folder": str(tmp_path)}, kind="files")
+    writes = [{}, {"text": "closed", "overwrite": True}, {}, *more]
+    model.plan(*(calls(call("shop__write", **{"path": "s.txt", "text": "open"} | each)) for each in writes))
+    task = desk.start(granting("write"))
+    assert "Something else has been written there since" in model.results()[2]
+    assert ((tmp_path / "s.txt").read_text(), is_verified(task)) == (held, held == "open")

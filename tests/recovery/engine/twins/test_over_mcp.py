@@ -15,7 +15,7 @@ from recovery.mcp import tools
 from tests.pages import words
 from tests.recovery.agent.outside.agents import Agent
 from tests.reporting import ANA, BOB, received
-from tests.servers.shop import lost_answer, order, refusal
+from tests.servers.shop import lost_answer, lost_request, order, refusal
 from tests.servers.smtp import SmtpServer
 from tests.world import question
 
@@ -251,3 +251,58 @@ def test_recipients_are_understood_as_models_write_them(world, to):
     (message,) = [delivery.message for delivery in smtp.deliveries]
     assert (ANA in message["To"], BOB in message["To"], message["Subject"]) == (True, True, "2026")
     assert message.get_payload(decode=True) == b"[1]"
+
+
+@pytest.mark.parametrize("filler", ["null", "None", "N/A", 0, False, "00000000-0000-0000-0000-000000000000"])
+def test_a_filler_in_place_of_an_id_names_nothing(payer, filler):
+    assert payer.call("a", capyweb_repeat_of=filler)["status"] == "done"
+
+
+def test_a_known_key_is_told_that_its_value_was_overwritten_and_can_put_it_back(world, shop):
+    world.destination(shop.config(repeats="safe"))
+    model = Model(world, max_amount=None)
+    *_, told = (model.call("switch", order(switch=each)) for each in ("on", "off", "on"))
+    assert told["note"].startswith("NOT done again")
+    model.call("switch", order(switch="on"), capyweb_repeat_of=told["id"])
+    assert [each["switch"] for each in received(shop)] == ["on", "off", "on"]
+
+
+def test_after_a_second_one_is_denied_a_repeat_is_told_that_the_first_stands(world, payer, shop):
+    payer.call("a", capyweb_repeat_of=payer.call("a")["id"])
+    world.decide(payer.task, "deny")
+    assert ("the first one stands" in payer.call("b")["note"], shop.counts) == (True, (1, 1))
+
+
+def test_a_chain_of_rewordings_behind_a_question_holds_up_no_other_invoice(payer):
+    for key in "abcd":
+        payer.call(key, memo=key)
+    assert payer.call("e", invoice="7")["status"] == "done"
+
+
+@pytest.mark.parametrize("settings", [{}, {"window": 86400}, {"lookup": True}], ids=["ask", "replay", "absent"])
+@pytest.mark.parametrize("by_model", [True, False])
+def test_a_lost_payment_is_not_resent_unasked_once_another_agent_has_paid(world, shop, settings, by_model):
+    world.destination(shop.config(**BY_INVOICE, **settings))
+    one, other = Model(world), Model(world, "other")
+    shop.plan(lost_request())
+    if by_model:
+        one.call("a")
+    lost = one.task if by_model else world.run(INVOICE, standing_grant=world.standing_grant(max_amount={"USD": "500"}))
+    other.call("b")
+    world.decide(other.task, "approve")
+    world.wait(minutes=2)
+    asked = question(lost)
+    page = words(world.browser().get(f"/questions/{asked.id}"))
+    assert (asked.twin_reason, shop.counts) == ("sent_since", (2, 1))
+    assert ("Another call has sent" in page, "Nothing changed" in page, "No harm" in page) == (True, False, False)
+    world.decide(lost, "refute" if "refute" in asked.choices else "approve")
+    assert shop.counts == (3, 2)
+
+
+def test_a_repeat_question_says_what_is_shared_and_how_to_declare_it_safe(world, shop):
+    world.destination(shop.config(key_fields=["ticket"]))
+    model = Model(world, max_amount=None)
+    for key in "ab":
+        model.call(key, order(ticket=7, state=key))
+    page = world.browser().get(f"/questions/{question(model.task).id}")
+    assert ("ticket (7)" in words(page), "/settings/destinations/shop/change" in page.text) == (True, True)

@@ -10,7 +10,7 @@ from recovery.connectors.identity import Likeness, Scope
 from recovery.engine.twins.table import Call, Standing, Twin, judge
 
 FIRST, SECOND = UUID(int=1), UUID(int=2)
-OPEN, DENIED, APPLIED, NO_EFFECT, WITHDRAWN = (Twin(id=FIRST, standing=each) for each in Standing)
+OPEN, DENIED, APPLIED, REFUSED, NO_EFFECT, WITHDRAWN = (Twin(id=FIRST, standing=each) for each in Standing)
 LOOP, MCP = Call(scope=Scope.ARGUMENTS), Call(scope=Scope.ARGUMENTS, has_key=True)
 EMAIL, REFUND, INVOICE = (replace(MCP, scope=each) for each in (Scope.RECURRING, Scope.UNIQUE, Scope.OWNER))
 
@@ -25,6 +25,10 @@ def keyed(twin):
 
 def second(twin, **more):
     return replace(twin, id=SECOND, **more)
+
+
+def old(twin):
+    return replace(twin, age=timedelta(hours=24))
 
 
 def in_loop(call):
@@ -78,6 +82,15 @@ ROWS = {
     "another agent's, and our own": (INVOICE, [second(APPLIED, is_ours=False), APPLIED], "Join 1"),
     "another agent's, without key_fields": (REFUND, [replace(APPLIED, is_ours=False)], "New"),
     "refused or reversed": (INVOICE, [keyed(NO_EFFECT)], "New"),
+    "refused twice": (LOOP, [REFUSED] * 2, "New"),
+    "refused three times": (LOOP, [second(REFUSED), REFUSED, REFUSED], "Ask 2 keeps_refusing"),
+    "one of them a day ago": (MCP, [REFUSED, REFUSED, old(REFUSED)], "New"),
+    "and applied since": (MCP, [second(APPLIED), *[REFUSED] * 3], "New"),
+    "no identity, open, nearly the same": (LOOP, [replace(reworded(OPEN), is_untouched=True)], "WaitBehind 1"),
+    "no identity, applied, nearly the same": (LOOP, [reworded(APPLIED)], "Ask 1 may_repeat"),
+    "no identity, applied a day ago": (MCP, [old(keyed(reworded(APPLIED)))], "New"),
+    "the same in our loop": (LOOP, [old(APPLIED)], "Join 1"),
+    "the same with an identity": (INVOICE, [old(APPLIED)], "Join 1"),
     "withdrawn": (LOOP, [WITHDRAWN], "Correct 1"),
     "withdrawn after an attempt, other content": (in_loop(EMAIL), [reworded(WITHDRAWN)], "New"),
 }
