@@ -6,8 +6,8 @@ Last week's issue with the same title is not.
 
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from hashlib import sha256
 
-from ledger import events
 from recovery.connectors.results import CannotTell, Conclusion, Found, Lookalikes, best_of
 
 _NO_BASELINE = "A record matches, but Capyweb could not see beforehand whether it was already there."
@@ -46,7 +46,7 @@ class Claimant:
 
 
 def baseline_of(seen: Lookalikes) -> Baseline | None:
-    return {record.reference: events.sha256(record.body) for record in seen.records} if seen.is_whole else None
+    return {record.reference: sha256(record.body).hexdigest() for record in seen.records} if seen.is_whole else None
 
 
 def conclude(seen: Lookalikes, claimant: Claimant) -> Conclusion:
@@ -60,7 +60,7 @@ def conclude(seen: Lookalikes, claimant: Claimant) -> Conclusion:
     taken = {*claimant.baseline, *claimant.disputed, *(rival.reference for rival in claimant.rivals)} - {""}
     new = [record for record in seen.records if record.reference not in taken]
     if not new:
-        now = {(record.reference, events.sha256(record.body)) for record in seen.records}
+        now = {(record.reference, sha256(record.body).hexdigest()) for record in seen.records}
         return seen.otherwise if claimant.baseline.items() <= now else CannotTell(_CHANGED)
     if any(_may_be_theirs(record, rival) for record in new for rival in claimant.rivals):
         return CannotTell(_CONTESTED)
