@@ -115,7 +115,7 @@ class Guard:
         except BaseException as error:  # cancelled or interrupted, so the caller will not wait
             lease.end("unknown", type(error).__name__)
             raise
-        lease.end("applied", _results.save(result))
+        lease.end("applied", _results.save(result, self.function))
         yield Join(lease.delivered, _DELIVERY_SECONDS)
         if not lease.delivered.done():
             log.warning("The function ran, and Capyweb has not been told yet. This process will keep trying.")
@@ -131,7 +131,7 @@ class Guard:
             raise TypeError("look_up returned an iterator. Return the result itself, or None.")
         if not found and operation.status != "waiting":  # a miss is of use only to the person who is asked
             return operation
-        said = {"found": bool(found), "body": _results.save(found) if found else ""}
+        said = {"found": bool(found), "body": _results.save(found, self.function) if found else ""}
         request = Request("POST", f"/operations/{operation.id}/lookup", said)
         return Operation._read((yield from patiently(request, seconds=_operations.PATIENCE_SECONDS)))
 

@@ -1,7 +1,7 @@
 """A guarded function's result, saved as JSON and read back for a repeat.
 
-What JSON can hold is written as it is. Any other part becomes an object that names its kind under `TAG`, so one such
-part costs none of the others.
+What JSON can hold, or the return annotation can rebuild, is written as plain JSON. Any other part becomes an object
+that names its kind under `TAG`, so one such part costs none of the others.
 """
 
 import base64
@@ -10,7 +10,10 @@ import math
 import typing
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
+from datetime import date, datetime
+from decimal import Decimal
 from typing import Any
+from uuid import UUID
 
 import pydantic
 import pydantic_core
@@ -23,12 +26,20 @@ from capyweb.client._values import DEEPEST, TAG, fields_of, tagged_bytes
 _LONGEST_RESULT_BYTES = 4 * 1024 * 1024
 _MOST_PARTS_LEFT_OUT = 100  # of one list or dict. Beyond that, it is left out whole
 _MOST_BITS = 2000  # Python may refuse to read a longer number in decimal
+_COLLECTIONS: dict[str, type] = {"tuple": tuple, "set": set, "frozenset": frozenset}
+_FROM_TEXT: dict[str, Callable[[str], object]] = {
+    "Decimal": Decimal,
+    "UUID": UUID,
+    "date": date.fromisoformat,
+    "datetime": datetime.fromisoformat,
+}
 
 
-def save(result: object) -> str:
-    """Never raises, since the effect has happened."""
+def save(result: object, function: Callable[..., Any] | None = None) -> str:
+    """Never raises, since the effect has happened. `function` is the one for which it may be restored."""
     try:
-        return _text(_within(_written(result, ()), _LONGEST_RESULT_BYTES))
+        keeps_types = function is not None and not _declares_types(function)
+        return _text(_within(_written(result, (), keeps_types), _LONGEST_RESULT_BYTES))
     except Exception:
         return _text(_left_out("it could not be written"))
 
@@ -48,16 +59,25 @@ def restore(text: str | None, function: Callable[..., Any]) -> Any:
     return value
 
 
-def _written(value: object, holders: tuple[int, ...]) -> Any:
+def _declares_types(function: Callable[..., Any]) -> bool:
+    """Whether its return annotation says enough to rebuild a tuple or a Decimal from plain JSON."""
+    try:
+        declared = typing.get_type_hints(function)["return"]
+    except Exception:
+        return False
+    return not any(each in (Any, object, dict, list, tuple) for each in (declared, *typing.get_args(declared)))
+
+
+def _written(value: object, holders: tuple[int, ...], keeps_types: bool = False) -> Any:
     if id(value) in holders or len(holders) > DEEPEST:
         return _left_out("it holds itself, or is nested too deeply")
     try:
-        return _convert(value, (*holders, id(value)))
+        return _convert(value, (*holders, id(value)), keeps_types)
     except Exception:
         return _left_out(f"a {type(value).__name__} could not be written")
 
 
-def _convert(value: object, holders: tuple[int, ...]) -> Any:
+def _convert(value: object, holders: tuple[int, ...], keeps_types: bool) -> Any:
     match value:
         case bytes() | bytearray() | memoryview():
             return tagged_bytes(value)
@@ -70,12 +90,17 @@ def _convert(value: object, holders: tuple[int, ...]) -> Any:
         case Iterator():
             return _left_out("it is an iterator, which saving would use up")
         case Mapping():
-            keys, values = ([_written(each, holders) for each in part] for part in (value.keys(), value.values()))
+            keys = [_written(each, holders, keeps_types) for each in value]
+            values = [_written(each, holders, keeps_types) for each in value.values()]
             if all(isinstance(key, str) for key in keys) and TAG not in keys:
                 return dict(zip(keys, values, strict=True))
             return {TAG: "dict", "keys": keys, "values": values}
         case list() | tuple() | set() | frozenset():
-            return [_written(each, holders) for each in value]
+            values = [_written(each, holders, keeps_types) for each in value]
+            kind = next((name for name, each in _COLLECTIONS.items() if isinstance(value, each)), None)
+            return {TAG: kind, "values": values} if keeps_types and kind else values
+        case Decimal() | UUID() | date() if keeps_types and type(value).__name__ in _FROM_TEXT:
+            return {TAG: type(value).__name__, "value": str(value)}
         case _:
             return _by_pydantic(value, holders)
 
@@ -92,7 +117,9 @@ def _by_pydantic(value: object, holders: tuple[int, ...]) -> Any:
 
 
 def _read(written: dict[str, Any]) -> Any:
-    with suppress(KeyError, TypeError, ValueError):  # another program may have reported the answer
+    with suppress(
+        ArithmeticError, AttributeError, KeyError, TypeError, ValueError
+    ):  # another program may have reported the answer
         match written.get(TAG):
             case "bytes":
                 return base64.b64decode(written["base64"])
@@ -104,6 +131,10 @@ def _read(written: dict[str, Any]) -> Any:
                 return int(written["value"], 16)
             case "dict":
                 return dict(zip(map(_hashable, written["keys"]), written["values"], strict=True))
+            case str(kind) if kind in _COLLECTIONS:
+                return _COLLECTIONS[kind](written["values"])
+            case str(kind) if kind in _FROM_TEXT:
+                return _FROM_TEXT[kind](written["value"])
             case "not_saved":
                 log.warning("The call is already done, and a part of its result was not saved: %s.", written["why"])
                 return NotSaved(written["why"])

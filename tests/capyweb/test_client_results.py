@@ -2,7 +2,8 @@
 
 import json
 from dataclasses import dataclass
-from datetime import date
+from datetime import UTC, date, datetime
+from decimal import Decimal
 
 import pytest
 from pydantic import BaseModel, Field
@@ -32,7 +33,7 @@ def returning(declared):
 
 
 def repeated(result, declared=None):
-    saved = _results.save(result)
+    saved = _results.save(result, returning(declared))
     assert len(saved.encode()) <= 4 * 2**20
     json.loads(saved, parse_constant=pytest.fail)
     return _results.restore(saved, returning(declared))
@@ -50,6 +51,8 @@ def repeated(result, declared=None):
         {"name\udcff": "report\udc80.txt", "nul": "\0"},
         {"$capyweb": "bytes", "base64": "AA=="},
         [2**3000],
+        ("ZX-1042", PNG),
+        {"sum": Decimal("19.90"), "on": date(2026, 11, 30), "at": datetime(2026, 11, 30, 9, tzinfo=UTC), "ids": {7}},
     ],
     ids=lambda result: ascii(result)[:30],
 )

@@ -141,4 +141,4 @@ def test_the_question_shows_the_disputed_record_and_the_note(world, wrongly_conf
     dispute(world, wrongly_confirmed)
     page = words(world.browser().get(f"/questions/{question(wrongly_confirmed).id}"))
     note = operation(wrongly_confirmed).evidence.get(finding="disputed").summary
-    assert (note in page, '"old"' in page, "Nothing yet" in page) == (True, True, False)
+    assert (note in page, "old&quot;" in page, "Nothing yet" in page) == (True, True, False)
