@@ -41,7 +41,7 @@ BEGIN
         EXISTS (
             SELECT FROM ledger_operation
             WHERE state = 'unknown' AND NOT denied AND destination_id = ours.destination_id AND id <> ours.id
-              AND ledger_may_overlap(ours.resources, resources)
+              AND (identity = ours.identity OR ledger_may_overlap(ours.resources, resources))
         ) OR EXISTS (
             SELECT FROM ledger_operation
             WHERE delayed AND open AND destination_id = ours.destination_id AND id <> ours.id

@@ -1,6 +1,7 @@
 """What makes two calls the same action, however each is worded."""
 
 import re
+import unicodedata
 from collections.abc import Mapping
 from dataclasses import dataclass
 from decimal import Decimal
@@ -25,6 +26,13 @@ class Identity:
     """JSON that is equal for two calls that may mean the same action."""
     scope: Scope
     is_safe_to_repeat: bool = False
+    names_a_place: bool = False
+    """It says where something is kept, as a file's path does, and not what is there now."""
+
+    @property
+    def can_be_overwritten(self) -> bool:
+        """A later write to the same resource may undo the action, as it cannot undo an email or an invoice."""
+        return self.scope is Scope.ARGUMENTS or self.is_safe_to_repeat or self.names_a_place
 
 
 class Likeness(Enum):
@@ -32,7 +40,7 @@ class Likeness(Enum):
 
     SAME = auto()
     OTHER_CONTENT = auto()
-    UNCERTAIN = auto()  # they name their object by different ids, and nothing shows whether it is one object
+    UNCERTAIN = auto()  # they name their object differently, and nothing shows whether it is one object
     UNRELATED = auto()
 
 
@@ -48,6 +56,15 @@ def same(left: Any, right: Any) -> bool:
         if isinstance(number, int | Decimal) and isinstance(text, str):
             return bool(_NUMERAL.fullmatch(text)) and number == Decimal(text)
     return bool(left == right)
+
+
+def folded(value: Any) -> Any:
+    """Without the differences of case, spacing and Unicode form that a service may remove from a text."""
+    if isinstance(value, list):
+        return [folded(each) for each in value]
+    if isinstance(value, Mapping):
+        return {name: folded(each) for name, each in value.items()}
+    return " ".join(unicodedata.normalize("NFKC", value).casefold().split()) if isinstance(value, str) else value
 
 
 def canonical(value: Any) -> Any:

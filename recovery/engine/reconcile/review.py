@@ -67,7 +67,7 @@ def review(operation: Operation, now: datetime, around: Surroundings | None = No
                 _wait(seen, WaitingFor.DESTINATION, until=until)
                 return None
             case rule.Ask():
-                _wait(seen, None, question=asking.ask(seen, move))
+                _wait(seen, None, question=asking.ask(seen, move, repeat=holding.sent_since(operation)))
                 return None
             case rule.Rest(still_open):
                 if seen.around.has_questions:
@@ -99,7 +99,11 @@ def _check_authority(seen: Situation) -> Ready | None:
     operation, facts, around = seen.operation, seen.facts, seen.around
     if around.has_neighbours:
         holding.note_doubted_twin(operation)
-    hold = holding.hold(operation, facts.now) if around.has_model_call or operation.doubted_twin_id else None
+    hold = (
+        holding.hold(operation, facts.now)
+        if around.has_model_call or operation.doubted_twin_id or facts.attempts
+        else None
+    )
     if blocker := _blocker(seen, hold):
         if blocker.delayed or blocker.waiting_for:  # more than a send that is under way
             journal.note_delayed(operation)
@@ -139,6 +143,9 @@ def _blocker(seen: Situation, hold: table.WaitBehind | table.Ask | None) -> Oper
 
 
 def _why_ask(seen: Situation, covered: coverage.Coverage) -> Reason | None:
+    is_unproven = any(attempt.unproven for attempt in seen.facts.attempts)
+    if is_unproven and not any(each.question.reason == Reason.UNPROVEN for each in seen.decisions):
+        return Reason.UNPROVEN
     if _is_permitted(seen):
         return None
     if seen.changes and not _is_authorized(seen):

@@ -12,7 +12,7 @@ from tests.reporting import ANA, INVOICES, report_task, reporter
 from tests.servers.shop import terms
 from tests.world import operation, question
 
-codes_of = import_module("recovery.migrations.0008_change_codes").codes_of
+codes_of = import_module("recovery.migrations.0009_change_codes").codes_of
 
 
 @pytest.fixture

@@ -50,7 +50,7 @@ def add_codes(apps: Apps, schema_editor: object) -> None:
 
 
 class Migration(migrations.Migration):
-    dependencies = [("recovery", "0007_threads_and_models")]
+    dependencies = [("recovery", "0008_threads_and_models")]
 
     operations = [
         migrations.AddField("question", "change_codes", ArrayField(models.TextField(), default=list)),

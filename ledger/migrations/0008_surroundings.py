@@ -4,7 +4,7 @@ from django.db import migrations, models
 
 
 class Migration(migrations.Migration):
-    dependencies = [("ledger", "0006_field_names")]
+    dependencies = [("ledger", "0007_unproven_attempts")]
 
     operations = [
         migrations.AddField("task", "has_model", models.BooleanField(db_default=False, default=False)),

@@ -4,8 +4,8 @@ from django.db import migrations, models
 
 class Migration(migrations.Migration):
     dependencies = [
-        ("recovery", "0006_field_names"),
-        ("ledger", "0007_surroundings"),
+        ("recovery", "0007_more_reasons"),
+        ("ledger", "0008_surroundings"),
     ]
 
     operations = [
