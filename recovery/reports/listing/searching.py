@@ -20,7 +20,8 @@ from recovery.reports.listing import entries, following, fragments
 MOST_COUNTED = 1000  # of each state
 MOST_MATCHES = 100  # that a search counts
 _MOST_WORDS = 20
-_NEWEST_READ = 20_000  # for words that are common, before the index is tried
+# Read before the index is tried. They hold enough matches for a word that one task in 40 has, whose list is long.
+_NEWEST_READ = 5000
 
 _NEWEST = "ORDER BY created_at DESC, task_id DESC"
 _LIST = f"SELECT created_at, task_id, state FROM recovery_listing WHERE {{filters}} {_NEWEST} LIMIT %(most)s"
@@ -68,8 +69,7 @@ class Search:
         ]
         self._values: dict[str, Any] = {"changed": [each.task_id for each in changed], "status": status}
         if self._words:
-            chosen, are_common = fragments.choose(self._words)
-            self._values |= {"fragments": chosen, "newest": _NEWEST_READ if are_common else 0}
+            self._values |= {"fragments": fragments.covering(self._words), "newest": _NEWEST_READ}
             self._values |= {f"word{number}": word for number, word in enumerate(self._words)}
             self._counted = self._find(MOST_MATCHES + 1)
 

@@ -10,7 +10,7 @@ from django.test.utils import CaptureQueriesContext
 from ledger.models import Task
 from ledger.sealing import sealer
 from recovery.jobs import celery_tasks
-from recovery.reports.listing import entries, following, fragments, searching
+from recovery.reports.listing import entries, following, searching
 from recovery.reports.listing.searching import Search
 from tests.pages import words
 from tests.servers.shop import lost_answer, order, refusal, terms
@@ -84,12 +84,10 @@ def test_the_same_tasks_are_found_with_the_same_queries_however_far_the_listings
     assert (following.has_work(), entries.changed_since(following.position())) == (False, [])
     assert queries_to_find_them_all() == unlisted
 
-    with connection.cursor() as cursor:
-        cursor.execute("ANALYZE recovery_listing")
-    assert [fragments.choose([word])[1] for word in ("acme", "zeppelin")] == [True, False]
-    with mock.patch.object(searching, "_NEWEST_READ", 2):
-        assert queries_to_find_them_all() == unlisted
-        assert Search(words="acme").newest(1, state="recorded") == [tasks[2].id]
+    for read_before_the_index in 0, 2:
+        with mock.patch.object(searching, "_NEWEST_READ", read_before_the_index):
+            assert queries_to_find_them_all() == unlisted
+            assert Search(words="acme").newest(1, state="recorded") == [tasks[2].id]
 
 
 def test_a_change_shows_at_once_in_every_task_that_calls_for_the_operation(world, shop):
