@@ -15,7 +15,7 @@ from ledger.inputs import NOT_BLANK, Input, Line, Name, Prose
 from ledger.models import Account, Grant, Role, Task
 from ledger.models.operations import BULKY
 from ledger.queries import compiled
-from recovery.agent import attainability, checks, history
+from recovery.agent import attainability, checks, flooding, history
 from recovery.agent.checks import MAX_CHECKS, NewCheck
 from recovery.agent.dialogue import endpoints
 from recovery.agent.dialogue.models import Plan
@@ -111,6 +111,7 @@ def _create(request: NewTask, digest: str, by: Account, *, key_is_random: bool) 
         _add_steps(task, request.steps)
         with inside("checks"):
             attainability.require_of_steps(task, request.checks)
+    flooding.limit_task(task, has_model=bool(request.model))
     post_restore.doubt_if_too_early(task, has_other_keys=key_is_random or bool(request.model))
     wake([task.id])
     live.announce()

@@ -16,7 +16,7 @@ from ledger.errors import Conflict, Invalid, inside
 from ledger.grants import changes, coverage, narrowing
 from ledger.grants.terms import Terms
 from ledger.locks import lock_grant
-from ledger.models import Account, Change, Grant, Operation, Role
+from ledger.models import Account, Change, Grant, GrantVersion, Operation, Role
 from recovery.connectors.base import Amounts
 from recovery.engine import destinations
 from recovery.engine.questions.models import Kind, Question
@@ -41,10 +41,16 @@ def issue_standing(*, terms: Terms, holder: str, by: Account) -> Grant:
 
 def standing(grant_id: UUID, *, by: Account) -> Grant:
     """The one that a request cites."""
-    grant = Grant.objects.filter(id=grant_id, standing=True).first()
-    if grant is None or not (by.is_owner or grant.holder_id == by.id):
+    return standing_version(grant_id, by=by).grant
+
+
+def standing_version(grant_id: UUID, *, by: Account) -> GrantVersion:
+    """The base version of the grant that a request cites, and the grant with it, in one query."""
+    versions = GrantVersion.objects.filter(grant=grant_id, grant__standing=True).exclude(change=Change.AUTHORIZED)
+    base = versions.select_related("grant").last()
+    if base is None or not (by.is_owner or base.grant.holder_id == by.id):
         raise Invalid("is not a standing grant that you hold", field="standing_grant")
-    return grant
+    return base
 
 
 @transaction.atomic

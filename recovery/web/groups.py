@@ -3,13 +3,15 @@
 from uuid import UUID
 
 from django.contrib import messages
+from django.core.paginator import Paginator
 from django.http import HttpResponse
 from django.shortcuts import redirect
 
 from ledger import clock
 from ledger.errors import Rejected
 from ledger.grants.coverage import Gap
-from recovery.agent import reading
+from ledger.models import State
+from recovery.agent import flooding, reading
 from recovery.engine.questions import follow_up, grouping
 from recovery.engine.questions.grouping import Cause, Group
 from recovery.engine.questions.models import Question
@@ -20,7 +22,7 @@ from recovery.web.access import Request, action, page
 from recovery.web.questions import DecisionForm
 from recovery.web.rendering import form_page
 
-_MOST = 200
+_PAGE_SIZE = 200  # each is decided in a transaction of its own, while the owner waits
 _GAPS = {
     Gap.REVOKED: "was revoked",
     Gap.EXPIRED: "has expired",
@@ -29,8 +31,9 @@ _GAPS = {
 }
 
 
-def title(group: Group) -> str:
-    first, many = group.questions[0], len(group.questions)
+def title(group: Group, first: Question) -> str:
+    """`first` is one of its questions, from `rows.detailed`."""
+    many = f"{len(group.questions):,}"
     match group.cause:
         case Cause.REQUEST:
             return f"{first.task.grant.holder.name} asks for a grant: {first.task.goal[:160]}"
@@ -40,6 +43,8 @@ def title(group: Group) -> str:
             return f"{many} actions could not be sent through {first.operation.destination.name}"
         case Cause.NO_ANSWER:
             return f"{many} actions through {first.operation.destination.name} are in doubt"
+        case Cause.FLOOD:
+            return f"{group.questions[0].task.submitted_by.name} asks for {many} actions that no grant covers"
         case None:
             return ""
 
@@ -49,27 +54,28 @@ def group(request: Request, question_id: UUID) -> HttpResponse:
     """Not live: what is decided must be what was read. A question that has changed meanwhile is left alone."""
     with reading.snapshot():
         asked, now = Question.objects.get(id=question_id), clock.now()
-        open_ones = rows.detailed(Question.objects.filter(closed_at=None).exclude(reminder__at__gt=now))
-        found = next((each for each in grouping.groups(open_ones[:_MOST]) if asked in each.questions), None)
+        found = next((each for each in grouping.waiting(now) if asked in each.questions), None)
         if found is None or len(found.questions) == 1 or found.cause == Cause.REQUEST:
             return redirect("question", question_id)
-        listed = rows.of_questions(found.questions, request.user, now)
+        paging = Paginator(found.questions, _PAGE_SIZE).get_page(request.GET.get("page"))
+        shown = rows.in_detail(list(paging))
+        listed, heading = rows.of_questions(shown, request.user, now), title(found, shown[0])
         may_read = reading.may_read_arguments(request.user)
-        overviews = content.overviews([each.operation for each in found.questions]) if may_read else {}
-        seen = [situation.read(question.operation, now) for question in found.questions]
+        overviews = content.overviews([each.operation for each in shown]) if may_read else {}
+        seen = (situation.read(each.operation, now) for each in shown if each.operation.state != State.NOT_STARTED)
         context = {
-            "title": title(found),
+            "title": heading,
+            "paging": paging,
+            "most_waiting": flooding.MOST_WAITING,
             "cause": found.cause,
-            "rows": [
-                (row, overviews.get(each.operation_id)) for row, each in zip(listed, found.questions, strict=True)
-            ],
+            "rows": [(row, overviews.get(each.operation_id)) for row, each in zip(listed, shown, strict=True)],
             "money": words.total(question.operation for question in found.questions),
-            "authority": authority.describe(found.questions[0].task.grant, request.user, now),
+            "authority": authority.describe(shown[0].task.grant, request.user, now),
             "can_look_up": found.cause != Cause.NOT_SENT
             and any(each.facts.traits.can_look_up and each.facts.possible for each in seen),
             "question": asked,
         }
-        return form_page(request, "pages/group.html", context, title=title(found))
+        return form_page(request, "pages/group.html", context, title=heading)
 
 
 @action

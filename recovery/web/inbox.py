@@ -1,21 +1,26 @@
 """The home page: what needs a person, then the latest tasks."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import datetime, timedelta
+from typing import Any
 from uuid import UUID
 
-from django.db.models import Q
+from django.core.paginator import Page, Paginator
+from django.db.models import QuerySet
 from django.http import HttpResponse
 
 from ledger import clock
+from ledger.grants.coverage import Gap
 from ledger.models import Account, Destination, Operation, State, Status, Task
 from ledger.models.operations import BULKY
 from recovery.agent import reading
 from recovery.agent.dialogue.models import Endpoint
 from recovery.agent.models import Interruption
 from recovery.books import findings, schedules
+from recovery.engine.models import Step
 from recovery.engine.questions import grouping
-from recovery.engine.questions.grouping import Cause
+from recovery.engine.questions.grouping import Cause, Group
 from recovery.engine.questions.models import Question
 from recovery.notify import status as notifications
 from recovery.reports.listing.searching import Search
@@ -24,7 +29,8 @@ from recovery.web.access import Request, page
 from recovery.web.rendering import live_page
 
 _LATEST_TASKS = 10
-_MOST_OF_A_KIND = 200  # of questions, alarms and parked tasks; the oldest are shown, and the rest follow as they go
+_ROWS = 50  # on a page, of questions
+_NOTICES = 10  # of alarms, and of parked tasks, which stand above the questions
 _FAILURES_SHOWN_FOR = timedelta(days=7)
 
 
@@ -40,22 +46,35 @@ class Entry:
     money: str
 
 
+@dataclass(frozen=True)
+class Section:
+    """One page of one of the inbox's lists. Each list turns its pages by itself."""
+
+    page: "Page[Any]"
+    previous_url: str
+    next_url: str
+
+
 @page
 def home(request: Request) -> HttpResponse:
     with reading.snapshot():
         now, tasks = clock.now(), reading.tasks_for(request.user)
-        questions, later = rows.detailed(Question.objects.filter(closed_at=None)), Q(reminder__at__gt=now)
-        asking = list(questions.exclude(later)[:_MOST_OF_A_KIND])
-        alarms = Operation.objects.exclude(alarm="").defer(*BULKY).order_by("created_at")
-        latest = rows.of_tasks(list(tasks[:_LATEST_TASKS]), request.user, now)
+        waiting = _most_pressing_first(grouping.waiting(now))
+        put_off = rows.detailed(Question.objects.filter(closed_at=None, reminder__at__gt=now))
+        alarms = Operation.objects.exclude(alarm="").defer(*BULKY).order_by("created_at", "id")
+        parked = Task.objects.filter(parked=True).order_by("created_at", "id")
+        asking, later = _section(request, "page", waiting, _ROWS), _section(request, "later", put_off, _ROWS)
+        latest, failed = rows.of_tasks(list(tasks[:_LATEST_TASKS]), request.user, now), _repairable(now)
         context = {
-            "asking": _entries(asking, request.user, now),
-            "asking_shown": len(asking),
-            "asking_count": questions.exclude(later).count(),
-            "later": rows.of_questions(list(questions.filter(later)[:_MOST_OF_A_KIND]), request.user, now),
-            "alarms": list(alarms[:_MOST_OF_A_KIND]),
-            "parked": list(Task.objects.filter(parked=True).order_by("created_at")[:_MOST_OF_A_KIND]),
-            "failed": rows.of_tasks(list(tasks.filter(id__in=_repairable(now))), request.user, now),
+            "asking": asking,
+            "entries": _entries(list(asking.page), request.user, now),
+            "asking_count": sum(len(group.questions) for group in waiting),
+            "later": later,
+            "later_rows": rows.of_questions(list(later.page), request.user, now),
+            "alarms": _section(request, "alarms", alarms, _NOTICES),
+            "parked": _section(request, "parked", parked, _NOTICES),
+            "failed": rows.of_tasks(list(tasks.filter(id__in=failed[:_LATEST_TASKS])), request.user, now),
+            "more_failed": len(failed) > _LATEST_TASKS,
             "open_findings": findings.pressing().count(),
             "failed_comparisons": schedules.failing(),
             "rows": latest,
@@ -66,27 +85,48 @@ def home(request: Request) -> HttpResponse:
         return live_page(request, "pages/inbox.html", context, title="Inbox")
 
 
+def _most_pressing_first(found: list[Group]) -> list[Group]:
+    """Doubt before the rest, and within each, money first. Equals keep their order, which is by age."""
+    requests = {each.task_id for group in found for each in group.questions if Gap.REQUESTED in each.gaps}
+    paying = set(Step.objects.filter(task__in=requests).exclude(operation__amount="").values_list("task", flat=True))
+
+    def has_money(group: Group) -> bool:
+        return any(each.operation.amount or each.task_id in paying for each in group.questions)
+
+    return sorted(found, key=lambda group: (not group.is_in_doubt, not has_money(group)))
+
+
+def _section(request: Request, parameter: str, items: Sequence[Any] | QuerySet[Any], size: int) -> Section:
+    shown = Paginator(items, size).get_page(request.GET.get(parameter))
+
+    def url_of(number: int) -> str:
+        query = request.GET.copy()
+        query[parameter] = str(number)
+        return f"?{query.urlencode()}"
+
+    return Section(shown, url_of(shown.number - 1), url_of(shown.number + 1))
+
+
 def _repairable(now: datetime) -> list[UUID]:
-    """The newest models' tasks that have lately failed."""
+    """The newest models' tasks that have lately failed, with one more than is shown."""
     lately = Interruption.objects.filter(at__gt=now - _FAILURES_SHOWN_FOR).values("task")
     failed = Task.objects.filter(id__in=lately, status=Status.FAILED, plan__isnull=False)
-    return list(failed.order_by("-created_at", "-id").values_list("id", flat=True)[:_LATEST_TASKS])
+    return list(failed.order_by("-created_at", "-id").values_list("id", flat=True)[: _LATEST_TASKS + 1])
 
 
-def _entries(questions: list[Question], viewer: Account, now: datetime) -> list[Entry]:
-    found = grouping.groups(questions)
-    oldest = rows.of_questions([group.questions[0] for group in found], viewer, now)
+def _entries(found: list[Group], viewer: Account, now: datetime) -> list[Entry]:
+    oldest = rows.in_detail([group.questions[0] for group in found])
     return [
         Entry(
             row=row,
             size=len(group.questions),
             state=reading.least_certain(each.operation for each in group.questions),
             has_one_grant=group.cause in (Cause.REQUEST, Cause.GRANT),
-            title=groups.title(group),
+            title=groups.title(group, first),
             # A request's row already counts its whole task.
             money=row.money if group.cause == Cause.REQUEST else words.total(q.operation for q in group.questions),
         )
-        for group, row in zip(found, oldest, strict=True)
+        for group, first, row in zip(found, oldest, rows.of_questions(oldest, viewer, now), strict=True)
     ]
 
 

@@ -60,7 +60,13 @@ def shows_reversed(operations: Sequence[Operation]) -> bool:
 def detailed(questions: QuerySet[Question]) -> QuerySet[Question]:
     """Oldest first, with all that `of_questions` reads."""
     related = questions.select_related("operation__destination", "task__grant__holder", "reminder")
-    return related.defer(*BULKY_OF_OPERATION).order_by("asked_at")
+    return related.defer(*BULKY_OF_OPERATION).order_by("asked_at", "id")
+
+
+def in_detail(questions: Sequence[Question]) -> list[Question]:
+    """The same questions in the same order, read again as `detailed` reads them. Call it inside their snapshot."""
+    found = detailed(Question.objects.all()).in_bulk([each.id for each in questions])
+    return [found[each.id] for each in questions]
 
 
 def of_questions(questions: Sequence[Question], viewer: Account, now: datetime) -> list[Row]:

@@ -12,10 +12,11 @@ from ledger import clock, events, proposals
 from ledger import destinations as stored
 from ledger.errors import Conflict, Forbidden
 from ledger.grants import coverage
+from ledger.grants.coverage import Gap
 from ledger.inputs import NOT_BLANK, Input, Line, Name, Prose
 from ledger.models import Account, Grant, Operation, Outcome, State, Task
 from ledger.models.tasks import ONE_OPERATION
-from recovery.agent import reading
+from recovery.agent import flooding, reading
 from recovery.engine import grants
 from recovery.engine.models import Step
 from recovery.engine.operations import proposing
@@ -77,7 +78,9 @@ def create(request: NewOperation, by: Account) -> UUID:
         arguments=request.arguments,
         agent_may_send=True,
     )
-    grant = _grant(request, proposal, by, clock.now())
+    grant, gaps = _grant(request, proposal, by, clock.now())
+    if gaps:
+        flooding.limit_call(proposal.id, by=by)
     task = Task.objects.create(
         key=f"{ONE_OPERATION}{proposal.id}",
         goal=request.goal or f"{proposal.summary} ({request.key})",
@@ -94,20 +97,22 @@ def create(request: NewOperation, by: Account) -> UUID:
     return proposal.id
 
 
-def _grant(request: NewOperation, proposal: proposals.Proposal, by: Account, now: datetime) -> Grant:
-    """The one cited, or the nearest fit. This only chooses: it is Begin that enforces a grant."""
-    if request.standing_grant:
-        return grants.standing(request.standing_grant, by=by)
+def _grant(request: NewOperation, proposal: proposals.Proposal, by: Account, now: datetime) -> tuple[Grant, set[Gap]]:
+    """The one cited, or the nearest fit, with its gaps. This only chooses: it is Begin that enforces a grant."""
     draft = Operation(destination=proposal.version.destination, action=proposal.action, resources=proposal.resources)
     if money := proposal.money:
         draft.amount, draft.currency = str(money.amount), money.currency
+    need = coverage.Need(operation=draft, effects=1)
+    if request.standing_grant:
+        base = grants.standing_version(request.standing_grant, by=by)
+        return base.grant, set(coverage.gaps_in(base.grant, base, need, now))
     fits = []
     for grant in standing_grants(by):
         base = coverage.base_version(grant)
         allowed = {(each.destination, each.action) for each in coverage.terms_of(base).allow}
         if (request.destination, request.action) in allowed:
-            gaps = set(coverage.gaps_in(grant, base, coverage.Need(operation=draft, effects=1), now))
-            fits.append(((not gaps & coverage.ENDED, -len(gaps), base.created_at), grant))
+            gaps = set(coverage.gaps_in(grant, base, need, now))
+            fits.append(((not gaps & coverage.ENDED, -len(gaps), base.created_at), (grant, gaps)))
     if not fits:
         raise Forbidden(f"{by.name} has no standing grant to {request.action} through {request.destination}.")
     return max(fits, key=lambda fit: fit[0])[1]

@@ -1,19 +1,27 @@
 """Questions that have one cause, and can be answered together."""
 
-from collections.abc import Collection, Iterable
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass, field
-from datetime import timedelta
+from datetime import datetime, timedelta
 from enum import StrEnum
 from uuid import UUID
 
 from ledger.errors import Conflict, Invalid
 from ledger.grants.coverage import Gap
-from ledger.models import Account
+from ledger.models import Account, Role, State
 from recovery.engine.questions import deciding
 from recovery.engine.questions.models import Choice, Decision, Kind, Question, Reason
 
 _ONE_OUTAGE = timedelta(hours=1)  # the longest gap between two of its questions
 _OF_THE_WHOLE_GRANT = {Gap.REVOKED, Gap.EXPIRED, Gap.OPERATIONS, Gap.AMOUNT}
+_FLOOD = 5  # rows of one agent's. Fewer are worth reading one by one
+# All that grouping reads, and what a group's row adds up. A long outage leaves thousands of questions open.
+_COLUMNS = (
+    *("kind", "reason", "gaps", "changes", "must_be_read", "asked_at"),
+    *(f"operation__{column}" for column in ("destination", "state", "withdrawn", "amount", "currency")),
+    *("task__grant", "task__submitted_by__name", "task__submitted_by__role"),
+)
 
 
 class Cause(StrEnum):
@@ -21,6 +29,7 @@ class Cause(StrEnum):
     GRANT = "grant"
     NOT_SENT = "not_sent"  # an outage in which nothing left
     NO_ANSWER = "no_answer"  # an outage that left outcomes in doubt
+    FLOOD = "flood"  # one agent keeps asking for what no grant gives it
 
 
 # What became of one operation says nothing about the next. So no outcome is confirmed, refuted or risked in bulk.
@@ -29,6 +38,7 @@ CHOICES: dict[Cause, tuple[Choice, ...]] = {
     Cause.GRANT: (Choice.AUTHORIZE, Choice.DENY),
     Cause.NOT_SENT: (Choice.APPROVE, Choice.DENY),
     Cause.NO_ANSWER: (Choice.DENY,),
+    Cause.FLOOD: (Choice.DENY,),  # each asks for something else, so a yes needs reading
 }
 
 
@@ -36,6 +46,17 @@ CHOICES: dict[Cause, tuple[Choice, ...]] = {
 class Group:
     cause: Cause | None
     questions: list[Question] = field(default_factory=list)
+
+    @property
+    def is_in_doubt(self) -> bool:
+        """Something may already have happened. The other groups only wait to be sent."""
+        return any(each.operation.state != State.NOT_STARTED for each in self.questions)
+
+
+def waiting(now: datetime) -> list[Group]:
+    """Every open question that has not been put off, oldest first, with only the columns that a list needs."""
+    questions = Question.objects.filter(closed_at=None).exclude(reminder__at__gt=now).order_by("asked_at", "id")
+    return groups(questions.select_related("operation", "task__submitted_by").only(*_COLUMNS))
 
 
 def groups(questions: Iterable[Question]) -> list[Group]:
@@ -51,7 +72,27 @@ def groups(questions: Iterable[Question]) -> list[Group]:
             found.append(group := Group(cause))
             latest[cause, shared] = group
         group.questions.append(question)
-    return found
+    return sorted(_with_floods_merged(found), key=lambda each: each.questions[0].asked_at)
+
+
+def _with_floods_merged(found: list[Group]) -> Iterator[Group]:
+    """Those that wait for one spent or ended grant stay apart: they are one row already, and can be authorized."""
+    by_agent: dict[int, list[Group]] = defaultdict(list)
+    for group in found:
+        if group.cause in (None, Cause.REQUEST) and all(map(_is_agents_outside_grant, group.questions)):
+            by_agent[group.questions[0].task.submitted_by_id].append(group)
+        else:
+            yield group
+    for rows in by_agent.values():
+        if len(rows) >= _FLOOD:
+            yield Group(Cause.FLOOD, [question for row in rows for question in row.questions])
+        else:
+            yield from rows
+
+
+def _is_agents_outside_grant(question: Question) -> bool:
+    is_unsent = question.kind == Kind.AUTHORITY and question.operation.state == State.NOT_STARTED
+    return is_unsent and question.task.submitted_by.role == Role.AGENT
 
 
 def cause_of(question: Question) -> Cause | None:
@@ -75,8 +116,9 @@ def cause_of(question: Question) -> Cause | None:
 
 def decide_each(*, question_ids: Collection[UUID], choice: str, note: str, by: Account) -> list[Decision]:
     """Each gets a decision of its own, unless it has been decided or withdrawn meanwhile."""
-    questions = list(Question.objects.filter(id__in=question_ids).order_by("asked_at"))
-    if not all((cause := cause_of(question)) and choice in CHOICES[cause] for question in questions):
+    ticked = Question.objects.filter(id__in=question_ids).select_related("operation", "task__submitted_by")
+    questions = list(ticked.only("closed_at", *_COLUMNS).order_by("asked_at"))
+    if not all(_takes_in_bulk(question, choice) for question in questions):
         raise Invalid("cannot be given to these questions together", field="decision")
     decided = []
     for question in questions:
@@ -85,3 +127,11 @@ def decide_each(*, question_ids: Collection[UUID], choice: str, note: str, by: A
         except Conflict:
             continue
     return decided
+
+
+def _takes_in_bulk(question: Question, choice: str) -> bool:
+    # One of a flood that was authorized meanwhile may have been sent. It takes no second decision, and is passed over.
+    if choice in CHOICES[Cause.FLOOD] and (question.closed_at or _is_agents_outside_grant(question)):
+        return True
+    cause = cause_of(question)
+    return cause is not None and choice in CHOICES[cause]
