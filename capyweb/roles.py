@@ -45,8 +45,10 @@ def migrate() -> None:
         if executor.migration_plan(executor.loader.graph.leaf_nodes()):  # the command is slow even with nothing to do
             call_command("migrate", interactive=False, verbosity=0)
             from recovery.reports.listing import following
+            from recovery.reports.outcomes import totals
 
             following.catch_up()  # or the pages would read a long history from the ledger until the workers had
+            totals.catch_up()
     finally:
         connection.close()  # and with it the lock
 

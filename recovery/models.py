@@ -13,4 +13,5 @@ import recovery.engine.questions.models
 import recovery.engine.twins.models
 import recovery.notify.models
 import recovery.reports.listing.models
+import recovery.reports.outcomes.models
 import recovery.runtime.models

@@ -3,7 +3,8 @@
 from collections.abc import Collection, Iterable
 from uuid import UUID
 
-from django.db.models import Exists, OuterRef, Q, QuerySet
+from django.db.models import OuterRef, Q, QuerySet, Subquery
+from django.db.models.lookups import IsNull
 
 from ledger.models import Account, Grant, Operation, Outcome, Role, State, Status, Task
 from ledger.snapshots import snapshot as snapshot
@@ -72,7 +73,10 @@ def verified() -> Q:
     """`is_verified`, as a condition on tasks."""
     effects = Step.objects.filter(task=OuterRef("id"), operation__effects__gt=0)
     unconfirmed = effects.exclude(operation__state=State.CONFIRMED, operation__outcome=Outcome.APPLIED)
-    return Q(Q(has_checks=True) | Exists(effects), ~Exists(unconfirmed), status=Status.COMPLETED, reason="")
+    # Given EXISTS, PostgreSQL would read every step there is into a hash table, even for a few hundred tasks.
+    first_effect, first_unconfirmed = (Subquery(each.values("id")[:1]) for each in (effects, unconfirmed))
+    has_proof = Q(has_checks=True) | Q(IsNull(first_effect, False))
+    return Q(has_proof, IsNull(first_unconfirmed, True), status=Status.COMPLETED, reason="")
 
 
 def operations_by_task(tasks: Collection[Task]) -> dict[UUID, list[Operation]]:

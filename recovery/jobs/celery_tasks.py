@@ -17,6 +17,7 @@ from recovery.books import running as comparisons
 from recovery.engine.reconcile import lookups
 from recovery.notify import delivering, heartbeat
 from recovery.reports.listing import following
+from recovery.reports.outcomes import totals
 from recovery.runtime import stopping
 from recovery.runtime.models import Job
 from recovery.runtime.presence import Heartbeat, NoPresence
@@ -80,10 +81,11 @@ def ping() -> None:
 
 @shared_task(name="seal", queue=Job.RECOVERY.value)
 def seal() -> None:
-    """The task list's listings follow the chain, so they are brought up to date straight after it."""
+    """The listings and the outcomes' totals follow the chain, so they are brought up to date straight after it."""
     with _job():
         sealer.run()
         following.run()
+        totals.run()
 
 
 @shared_task(name="compare", queue=Job.RECOVERY.value)

@@ -26,6 +26,7 @@ from recovery.notify import delivering
 from recovery.notify.heartbeat import due as due_pings
 from recovery.notify.models import Monitor
 from recovery.reports.listing import following
+from recovery.reports.outcomes import totals
 from recovery.runtime import broker, presence, wakeups
 from recovery.runtime.models import Job, Wakeup, Worker
 
@@ -99,7 +100,7 @@ def woken_tasks(now: datetime) -> QuerySet[Wakeup, UUID]:
 
 
 def _has_events_to_file() -> bool:
-    return sealer.has_work() or following.has_work()
+    return sealer.has_work() or following.has_work() or totals.has_work()
 
 
 def _spare_room() -> int:

@@ -15,6 +15,7 @@ from django.db.models import AutoField, DateTimeField, UUIDField
 from ledger.models import Cost, Grant, Head, Operation, Seal, Task, Unsealed
 from recovery.reports.listing import following
 from recovery.reports.listing.models import Listing
+from recovery.reports.outcomes import totals
 from tests.reporting import report_task, reporter
 from tests.servers.model import done
 from tests.servers.shop import lost_answer, order, payment, refusal, terms
@@ -121,6 +122,15 @@ def list_all():
         editor.execute("SET maintenance_work_mem = '512MB'")
         editor.add_index(Listing, words)
         editor.execute("VACUUM ANALYZE recovery_listing")
+
+
+def add_up_all():
+    """As an upgrade does."""
+    totals.catch_up()
+    with connection.cursor() as cursor:
+        cursor.execute(
+            "VACUUM ANALYZE recovery_countedtask, recovery_countedbreak, recovery_dailycount, recovery_dailyspend"
+        )
 
 
 # The real sealer would take longer than all the rest. Nothing that is timed reads a hash.

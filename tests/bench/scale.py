@@ -41,6 +41,7 @@ def main():
             with (ledger := Ledger(f"operations_{size}")).in_use():
                 history.multiply(shared, copies=size // history.OPERATIONS)
                 history.list_all()
+                history.add_up_all()
             ledgers.append(ledger)
             print(f"{size:,} operations took {time.perf_counter() - started:.0f} s to fill.", flush=True)
         for ledger in ledgers:
@@ -65,6 +66,7 @@ class Ledger:
         """Adds the open work. The last of it is newer than the listings, as on an instance that is in use."""
         from ledger.sealing import sealer
         from recovery.reports.listing import following
+        from recovery.reports.outcomes import totals
         from tests.world import World
 
         with mock.patch("tests.world._empty_the_database"):
@@ -75,6 +77,7 @@ class Ledger:
             world.run(order(), order(), destination="mail")
         sealer.catch_up()
         following.catch_up()
+        totals.catch_up()
         for _ in range(3):
             world.begin(world.submit(destination="crm"))
         for _ in range(5):
@@ -143,6 +146,7 @@ def bounded():
         "Task that stays unknown": "/tasks/{unknown}",
         "Task under a standing grant": "/tasks/{reminder}",
         "Task of a model": "/tasks/{model}",
+        "Outcomes": "/outcomes",
     }
 
 
@@ -150,7 +154,7 @@ def bounded():
 OTHERS = """
     /tasks?q=oscar.berg2@ /tasks?q=invoice+remind /tasks?q=invoice&state=unknown /tasks?q=qz
     /questions/{question} /tasks/{task}/checkpoint /tasks/{task}/receipt /tasks/{model}/turns /tasks/new
-    /grants /grants/{grant} /outcomes /outcomes/failures /outcomes/skills /outcomes/prices /outcomes/routing
+    /grants /grants/{grant} /outcomes/failures /outcomes/skills /outcomes/prices /outcomes/routing
     /books /books/audit-trail /books/reconciliation /books/reconciliation/findings
     /settings/health /settings/destinations /settings/models /settings/notifications /settings/people
     /api/v1/tasks /api/v1/tasks?status=waiting /api/v1/tasks?status=failed&before={deep} /api/v1/tasks/{task}

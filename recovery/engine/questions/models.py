@@ -114,3 +114,6 @@ class Decision(models.Model):
     used_at = models.DateTimeField(null=True)
     attempt = models.ForeignKey(Attempt, models.PROTECT, null=True, related_name="decisions")  # the one that used it
     withdrawn_because = models.TextField(blank=True)
+
+    class Meta:
+        indexes = [models.Index(name="decision_in_time", fields=["at"])]

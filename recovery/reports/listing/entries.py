@@ -9,6 +9,7 @@ from django.db import connection
 
 from ledger.models import State, Status
 from recovery.agent import reading
+from recovery.reports import changes
 
 # Message bodies are not searched.
 _READ = """
@@ -20,13 +21,8 @@ _READ = """
         FROM recovery_step step JOIN ledger_operation operation ON operation.id = step.operation_id
         WHERE step.task_id = task.id
     ) steps
-    WHERE task.id = ANY(ARRAY(
-        WITH news AS (SELECT task_id, operation_id FROM ledger_event WHERE id = ANY(ARRAY({events})))
-        SELECT task_id FROM news
-        UNION SELECT task_id FROM recovery_step WHERE operation_id = ANY(ARRAY(SELECT DISTINCT operation_id FROM news))
-    ))
+    WHERE task.id = ANY(ARRAY({tasks}))
 """
-_SEALED = "SELECT event_id FROM ledger_seal WHERE position > %s"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -49,17 +45,17 @@ def words_of(text: str) -> list[str]:
 
 def changed_between(position: int, last: int) -> list[Entry]:
     """Of the tasks that this stretch of the chain concerns. Whatever changes an entry has an event."""
-    return _read(f"{_SEALED} AND position <= %s", [position, last])
+    return _read(changes.BETWEEN, [position, last])
 
 
 def changed_since(position: int) -> list[Entry]:
     """The same for the rest of the chain, and for the events that are not in it yet."""
-    return _read(f"{_SEALED} UNION ALL SELECT event_id FROM ledger_unsealed", [position])
+    return _read(changes.SINCE, [position])
 
 
-def _read(events: str, values: Sequence[int]) -> list[Entry]:
+def _read(tasks: str, values: Sequence[int]) -> list[Entry]:
     with connection.cursor() as cursor:
-        cursor.execute(_READ.format(events=events), values)
+        cursor.execute(_READ.format(tasks=tasks), values)
         return [
             Entry(
                 task_id=task_id,

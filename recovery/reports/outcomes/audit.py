@@ -11,10 +11,15 @@ from django.db.models import QuerySet
 from ledger.grants import coverage
 from ledger.grants.coverage import Gap, Need
 from ledger.models import Attempt, Basis, Change, Grant, GrantVersion
-from ledger.models.operations import BULKY_OF_OPERATION, NEVER_ARRIVED, ORIGINAL
+from ledger.models.operations import NEVER_ARRIVED, ORIGINAL
 
 # What was left of a limit at the time is not on record. The totals are, and `_is_overdrawn` looks at those.
 _LIMITS = {Gap.OPERATIONS, Gap.AMOUNT}
+# Thousands are examined for one page, and to load whole rows takes longer than to examine them.
+_COLUMNS = (
+    *("began_at", "grant_version", "operation__destination__name", "operation__task__created_at"),
+    *(f"operation__{column}" for column in ("action", "resources", "amount", "currency", "effects")),
+)
 
 
 @dataclass(frozen=True)
@@ -36,7 +41,7 @@ def examine(attempts: QuerySet[Attempt], *, most: int | None = None) -> list[Exa
     An assumed attempt gets none: what authority the original had after the backup is not on record.
     """
     rows = attempts.exclude(worker=ORIGINAL).select_related("operation__destination", "operation__task").order_by("-id")
-    found = list(rows.defer("operation__task__goal", *BULKY_OF_OPERATION)[:most])
+    found = list(rows.only(*_COLUMNS)[:most])
     used = GrantVersion.objects.filter(id__in={attempt.grant_version_id for attempt in found})
     histories: dict[UUID, list[GrantVersion]] = defaultdict(list)
     for version in GrantVersion.objects.filter(grant__in=used.values("grant")).select_related("grant"):

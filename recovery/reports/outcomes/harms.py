@@ -6,7 +6,7 @@ from uuid import UUID
 from django.db.models import Count, Q, QuerySet
 from pydantic import BaseModel
 
-from ledger.models import Attempt, Operation, Status, Task
+from ledger.models import Attempt, Status, Task
 from recovery.agent.checkpoint import Checkpoint
 from recovery.agent.models import Correction, Interruption
 from recovery.agent.workspace.models import ArtifactVersion, SourceVersion
@@ -17,6 +17,10 @@ from recovery.reports.outcomes.periods import Period
 # These two are examined one by one, while somebody waits for a page. Any more are reported as unknown.
 _MOST_CHECKPOINTS = 1000
 _MOST_ATTEMPTS = 5000
+
+# Conditions on an operation's attempts.
+DUPLICATE = Q(operation__duplicate=True)
+POSSIBLE_DUPLICATE = Q(operation__duplicate=False, operation__effects__gt=1)
 
 
 class Tally(BaseModel):
@@ -32,25 +36,29 @@ class Harms(BaseModel):
     lost_instructions: Tally
 
 
-def in_period(period: Period) -> Harms:
-    return _count(
-        Interruption.objects.filter(period.covers("at")),
-        Attempt.objects.filter(period.covers("began_at")),
-        Correction.objects.filter(period.covers("at")),
+def in_period(period: Period, *, duplicates: Tally, attempts: int) -> Harms:
+    """Takes what the daily totals have counted: the duplicates, and the attempts that may have arrived.
+
+    Lost state and unauthorized actions are examined afresh. They are found by comparing records that ought to agree,
+    and whatever made those disagree will have had no event for the totals to follow.
+    """
+    return Harms(
+        lost_state=_lost_state(Interruption.objects.filter(period.covers("at"))),
+        duplicates=duplicates,
+        unauthorized=_unauthorized(
+            audit.that_may_have_arrived(Attempt.objects.filter(period.covers("began_at"))), attempts
+        ),
+        lost_instructions=_lost_instructions(Correction.objects.filter(period.covers("at"))),
     )
 
 
 def of_task(task: Task) -> Harms:
-    return _count(task.interruptions.all(), Attempt.objects.filter(operation__task=task), task.corrections.all())
-
-
-def _count(stops: QuerySet[Interruption], attempts: QuerySet[Attempt], corrections: QuerySet[Correction]) -> Harms:
-    sent = audit.that_may_have_arrived(attempts)
+    sent = audit.that_may_have_arrived(Attempt.objects.filter(operation__task=task))
     return Harms(
-        lost_state=_lost_state(stops),
+        lost_state=_lost_state(task.interruptions.all()),
         duplicates=_duplicates(sent),
-        unauthorized=_unauthorized(sent),
-        lost_instructions=_lost_instructions(corrections),
+        unauthorized=_unauthorized(sent, sent.count()),
+        lost_instructions=_lost_instructions(task.corrections.all()),
     )
 
 
@@ -78,16 +86,17 @@ def _named_by(point: Checkpoint) -> set[object]:
 
 
 def _duplicates(sent: QuerySet[Attempt]) -> Tally:
-    counts = Operation.objects.filter(id__in=sent.values("operation")).aggregate(
-        found=Count("id", filter=Q(duplicate=True)),
-        unknown=Count("id", filter=Q(duplicate=False, effects__gt=1)),
-        population=Count("id"),
+    counts = sent.aggregate(
+        found=Count("operation", distinct=True, filter=DUPLICATE),
+        unknown=Count("operation", distinct=True, filter=POSSIBLE_DUPLICATE),
+        population=Count("operation", distinct=True),
     )
     return Tally(**counts)
 
 
-def _unauthorized(sent: QuerySet[Attempt]) -> Tally:
-    examined, population = audit.examine(sent, most=_MOST_ATTEMPTS), sent.count()
+def _unauthorized(sent: QuerySet[Attempt], population: int) -> Tally:
+    # The search runs from the newest attempt backwards. Told how many there are, it stops at the last of them.
+    examined = audit.examine(sent, most=min(population, _MOST_ATTEMPTS))
     found = sum(each.unauthorized for each in examined)
     return Tally(found=found, unknown=population - len(examined), population=population)
 

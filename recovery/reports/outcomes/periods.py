@@ -33,6 +33,9 @@ class Period:
     def __str__(self) -> str:
         return " to ".join(dict.fromkeys(format_date(day, "j M Y") for day in (self.first, self.last)))
 
+    def __contains__(self, day: date) -> bool:
+        return self.first <= day <= self.last
+
     def covers(self, column: str) -> Q:
         days = self.first, self.last + timedelta(days=1)
         start, end = (timezone.make_aware(datetime.combine(day, time())) for day in days)
@@ -59,8 +62,8 @@ class Period:
         """For a query to group by. Its values are among `buckets`."""
         return Trunc(column, self.unit, output_field=DateField())
 
-    def bucket_of(self, moment: datetime) -> date:
-        return self.buckets[bisect_right(self.buckets, timezone.localdate(moment)) - 1]
+    def bucket_of(self, day: date) -> date:
+        return self.buckets[bisect_right(self.buckets, day) - 1]
 
     def _start_of(self, day: date) -> date:
         week = day - timedelta(days=day.weekday())

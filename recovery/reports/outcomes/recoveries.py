@@ -13,7 +13,6 @@ from ledger.models.tasks import UNFINISHED
 from recovery.agent.models import Fault, Interruption
 from recovery.engine.models import Step
 from recovery.reports.outcomes import audit
-from recovery.reports.outcomes.periods import Period
 
 _IN_DOUBT = (
     Q(operation__open=True)
@@ -41,15 +40,11 @@ class Break:
     fault: str
 
 
-def in_period(period: Period) -> list[Break]:
-    return _breaks(period.covers("at"), period.covers("began_at"))
-
-
 def of_task(task: Task) -> list[Break]:
-    return _breaks(Q(task=task), Q(operation__task=task))
+    return breaks(Q(task=task), Q(operation__task=task))
 
 
-def _breaks(interruptions: Q, attempts: Q) -> list[Break]:
+def breaks(interruptions: Q, attempts: Q) -> list[Break]:
     """Oldest first. Only a task's first lost answer has a checkpoint, so those are counted from the attempts."""
     noted = Interruption.objects.filter(interruptions).exclude(fault=Fault.NO_ANSWER)
     unanswered = Attempt.objects.filter(attempts, ending=Ending.UNKNOWN, interrupted_at=None)

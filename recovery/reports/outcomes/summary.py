@@ -3,18 +3,21 @@
 from collections import Counter
 from dataclasses import dataclass
 from datetime import date
+from uuid import UUID
 
-from django.db.models import BooleanField, Count, ExpressionWrapper, Q
+from django.db.models import Count
 
 from ledger import costs
 from ledger.costs import EXACT, Total
-from ledger.models import CostKind, Event, Role, Task
-from recovery.agent import reading
+from ledger.models import CostKind
 from recovery.agent.escalation.models import Rescue
 from recovery.engine.questions.models import Decision
-from recovery.reports.outcomes import harms, minutes, recoveries
+from recovery.reports.outcomes import harms, minutes, recoveries, totals
+from recovery.reports.outcomes.contributions import Figure
 from recovery.reports.outcomes.periods import Period
-from recovery.reports.outcomes.recoveries import Break, Result
+from recovery.reports.outcomes.recoveries import Result
+
+_TASKS_LISTED = 20
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -24,7 +27,12 @@ class Summary:
     verified: int
     verified_outside: int
     """Those of the verified that an agent planned by itself, at a cost that is not on record."""
-    breaks: list[tuple[Break, Result]]
+    breaks: dict[Result, Counter[date]]
+    """Interruptions, by how their tasks stand now and then by bucket."""
+    tasks_interrupted: int
+    tasks_recovered: int
+    last_interrupted: dict[UUID, Result]
+    """The newest first."""
     rescues: Counter[str]
     """By contribution, which is blank while one is under way."""
     harms: harms.Harms
@@ -50,22 +58,41 @@ class Summary:
 
 
 def of(period: Period) -> Summary:
-    """Call it inside a snapshot."""
-    entries = costs.standing().filter(period.covers("at")).annotate(bucket=period.bucket("at"))
-    completions = Event.objects.filter(period.covers("at"), name="task.completed")
-    completed, breaks = Task.objects.filter(id__in=completions.values("task")), recoveries.in_period(period)
-    is_outside = Q(submitted_by__role=Role.AGENT, plan=None)
-    columns = (ExpressionWrapper(each, BooleanField()) for each in (reading.verified(), is_outside))
-    kinds = Counter(completed.values_list(*columns))  # in one pass, since each is a long one
-    results = recoveries.results({each.task_id for each in breaks})
+    """Call it inside a snapshot. Raises `totals.Behind`."""
+    found = totals.of(period, tasks_listed=_TASKS_LISTED)
+    results = recoveries.results(found.last_interrupted)
     rescues = Rescue.objects.filter(period.covers("at")).order_by().values_list("contribution").annotate(Count("id"))
+    duplicates = harms.Tally(
+        found=found.count(Figure.DUPLICATE),
+        unknown=found.count(Figure.POSSIBLE_DUPLICATE),
+        population=found.count(Figure.SENT),
+    )
     return Summary(
-        spend={kind: costs.totals(entries.filter(kind=kind), by="bucket") for kind in CostKind},
-        completed=kinds.total(),
-        verified=kinds[True, True] + kinds[True, False],
-        verified_outside=kinds[True, True],
-        breaks=[(each, results[each.task_id]) for each in breaks],
+        spend=_spend(found, period),
+        completed=found.count(Figure.COMPLETED),
+        verified=found.count(Figure.VERIFIED),
+        verified_outside=found.count(Figure.VERIFIED_OUTSIDE),
+        breaks={result: _by_bucket(found.counts[result], period) for result in Result},
+        tasks_interrupted=found.count(Figure.INTERRUPTED),
+        tasks_recovered=found.count(Figure.TASKS_RECOVERED),
+        last_interrupted={task_id: results[task_id] for task_id in found.last_interrupted},
         rescues=Counter(dict(rescues)),
-        harms=harms.in_period(period),
+        harms=harms.in_period(period, duplicates=duplicates, attempts=found.count(Figure.ATTEMPTS)),
         time_spent=minutes.spent_on(Decision.objects.filter(period.covers("at"))),
     )
+
+
+def _spend(found: totals.Totals, period: Period) -> dict[CostKind, dict[date, Total]]:
+    spend: dict[CostKind, dict[date, Total]] = {kind: {} for kind in CostKind}
+    for (day, kind, currency, reason), each in found.spend.items():
+        part = Total(unknown=Counter({reason: each.entries})) if reason else Total({currency: each.amount})
+        by_bucket, bucket = spend[CostKind(kind)], period.bucket_of(day)
+        by_bucket[bucket] = by_bucket.get(bucket, Total()) + part
+    return spend
+
+
+def _by_bucket(by_day: Counter[date], period: Period) -> Counter[date]:
+    counts: Counter[date] = Counter()
+    for day, number in by_day.items():
+        counts[period.bucket_of(day)] += number
+    return +counts

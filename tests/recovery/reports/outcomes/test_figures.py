@@ -166,7 +166,7 @@ def test_a_period_is_made_of_whole_days_in_the_instances_time_zone(last, unit, b
         (_, start), (_, end) = sorted(period.covers("at").children)
         assert (start.isoformat(), end.utcoffset()) == ("2026-03-29T00:00:00+01:00", timedelta(hours=2))
         assert (period.unit, len(period.buckets), period.labels[0]) == (unit, bars, "29 Mar")
-        assert period.bucket_of(start + timedelta(days=1)) == date(2026, 3, 30)
+        assert period.bucket_of(date(2026, 3, 30)) == date(2026, 3, 30)
 
 
 def test_completed_tasks_are_counted_by_whether_they_are_verified_and_who_planned_them(world, shop):
