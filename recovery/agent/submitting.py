@@ -13,7 +13,7 @@ from ledger.grants.terms import Terms
 from ledger.inputs import NOT_BLANK, Input, Line, Name, Prose
 from ledger.models import Account, Grant, Role, Task
 from ledger.models.operations import BULKY
-from recovery.agent import attainability, checks, history
+from recovery.agent import attainability, checks, flooding, history
 from recovery.agent.checks import MAX_CHECKS, NewCheck
 from recovery.agent.dialogue import endpoints
 from recovery.agent.dialogue.models import Plan
@@ -116,6 +116,7 @@ def _create(request: NewTask, digest: str, by: Account, *, key_is_random: bool) 
             attainability.require_of_steps(task, request.checks)
         if task.has_checks:
             checks.watch(task, list(task.operations.select_related("destination").defer(*BULKY)))
+    flooding.limit_task(task)
     post_restore.doubt_if_too_early(task, has_other_keys=key_is_random or bool(request.model))
     wake([task.id])
     live.announce()

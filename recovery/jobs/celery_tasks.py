@@ -16,6 +16,7 @@ from recovery.books import running as comparisons
 from recovery.engine.reconcile import lookups
 from recovery.notify import delivering, heartbeat
 from recovery.reports.listing import following
+from recovery.reports.outcomes import totals
 from recovery.runtime import runner
 from recovery.runtime.models import Job
 
@@ -61,9 +62,10 @@ def compare(comparison_id: int) -> None:
 
 
 def _seal_and_list() -> None:
-    """The task list's listings follow the chain, so they are brought up to date straight after it."""
+    """The listings and the outcomes' totals follow the chain, so they are brought up to date straight after it."""
     sealer.run()
     following.run()
+    totals.run()
 
 
 def _start(work: Callable[[], object], *, task: str | None = None, operation: str | None = None) -> None:

@@ -17,10 +17,11 @@ from ledger import destinations as stored
 from ledger import events, journal, proposals, sql, tasks, writes
 from ledger.errors import Conflict, Forbidden
 from ledger.grants import coverage
+from ledger.grants.coverage import Gap
 from ledger.inputs import NOT_BLANK, Input, Line, Name, Prose
 from ledger.models import Account, Destination, DestinationVersion, Grant, GrantVersion, Operation, Outcome, State, Task
 from ledger.models.tasks import ONE_OPERATION
-from recovery.agent import loop, reading
+from recovery.agent import flooding, loop, reading
 from recovery.connectors.registry import KINDS
 from recovery.engine import grants
 from recovery.engine.models import Step
@@ -130,7 +131,9 @@ def _read_context(request: NewOperation, by: Account) -> _Context:
 def _create(request: NewOperation, by: Account, context: _Context, *, wait: float) -> Step:
     target = proposing.Target(context.version, context.instance)
     proposal = target.prepare(key=request.key, action=request.action, arguments=request.arguments)
-    grant = _grant(request, proposal, by, context)
+    grant, gaps = _grant(request, proposal, by, context)
+    if gaps:
+        flooding.limit_call(proposal.id, by=by)
     goal = request.goal or f"{proposal.summary} ({request.key})"
     task = Task(key=f"{ONE_OPERATION}{proposal.id}", goal=goal, digest=proposal.digest, submitted_by=by, grant=grant)
     worker = _this_process(context.version.destination) if wait else None
@@ -169,20 +172,26 @@ def _hold(step: Step) -> None:
         loop.hold(step.task, [step])
 
 
-def _grant(request: NewOperation, proposal: proposals.Proposal, by: Account, context: _Context) -> Grant:
-    """The one cited, or the nearest fit. This only chooses: it is Begin that enforces a grant."""
-    if request.standing_grant:
-        cited = [grant for grant, _ in context.standing_grants if grant.id == request.standing_grant]
-        return cited[0] if cited else grants.standing(request.standing_grant, by=by)
+def _grant(
+    request: NewOperation, proposal: proposals.Proposal, by: Account, context: _Context
+) -> tuple[Grant, set[Gap]]:
+    """The one cited, or the nearest fit, with its gaps. This only chooses: it is Begin that enforces a grant."""
     draft = Operation(destination=proposal.version.destination, action=proposal.action, resources=proposal.resources)
     if money := proposal.money:
         draft.amount, draft.currency = str(money.amount), money.currency
+    if cited := request.standing_grant:
+        candidates = [(grant, base) for grant, base in context.standing_grants if grant.id == cited]
+        candidates = candidates or [(grant := grants.standing(cited, by=by), coverage.base_version(grant))]
+    else:
+        candidates = [
+            (grant, base)
+            for grant, base in context.standing_grants
+            if coverage.terms_of(base).allowances_for(request.destination, request.action)
+        ]
     fits = []
-    for grant, base in context.standing_grants:
-        allowed = {(each.destination, each.action) for each in coverage.terms_of(base).allow}
-        if (request.destination, request.action) in allowed:
-            gaps = set(coverage.gaps_in(grant, base, coverage.Need(operation=draft, effects=1), context.now))
-            fits.append(((not gaps & coverage.ENDED, -len(gaps), base.created_at), grant))
+    for grant, base in candidates:
+        gaps = set(coverage.gaps_in(grant, base, coverage.Need(operation=draft, effects=1), context.now))
+        fits.append(((not gaps & coverage.ENDED, -len(gaps), base.created_at), (grant, gaps)))
     if not fits:
         raise Forbidden(f"{by.name} has no standing grant to {request.action} through {request.destination}.")
     return max(fits, key=lambda fit: fit[0])[1]

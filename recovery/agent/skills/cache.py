@@ -25,7 +25,7 @@ from recovery.runtime import live
 
 MOST_TRIES = 3
 _MOST_STORED_TRIED = 10
-_NOBODY = 0  # no account has this id, and a compiled query cannot take None
+_NOBODY = 0  # no account has this id
 
 
 @dataclass(frozen=True)
