@@ -35,7 +35,7 @@ _database_url = os.environ.get("DATABASE_URL") or "postgresql:///capyweb"
 DATABASES = {"default": dj_database_url.parse(_database_url, engine="capyweb.database")}
 DATABASES["default"]["OPTIONS"] = {
     "connect_timeout": 5,
-    "prepare_threshold": 3,  # uses of a statement from ledger/sql.py, after which the connection keeps its plan
+    "prepare_threshold": 5,  # Django's default of None would forbid ledger/sql.py to prepare its statements
     **DATABASES["default"].get("OPTIONS", {}),
 }
 DEFAULT_AUTO_FIELD = "django.db.models.BigAutoField"

@@ -5,7 +5,7 @@ The ORM takes several times as long to build a query as PostgreSQL takes to run 
 
 from collections.abc import Collection, Iterator
 from itertools import islice
-from typing import Any, Generic, TypeVar
+from typing import Any, Generic, Self, TypeVar
 
 import psycopg
 from django.db import DEFAULT_DB_ALIAS, connections
@@ -25,15 +25,18 @@ def run(statement: str, *values: Any) -> list[Any]:
     return [] if cursor.rownumber is None else cursor.fetchall()
 
 
-def _cursor(connection: psycopg.Connection, statement: str) -> psycopg.RawCursor[Any]:
-    """Django's cursors write the values into the text, so PostgreSQL could never keep a plan.
+class _Prepared(psycopg.RawCursor[Any]):
+    """Django's cursors write the values into the text, so PostgreSQL could never keep a plan."""
 
-    One is kept for each statement, because it remembers how to convert that statement's columns.
-    """
+    def execute(self, query: Any, params: Any = None, **_: Any) -> Self:  # type: ignore[override]
+        return super().execute(query, params, prepare=True, binary=True)
+
+
+def _cursor(connection: psycopg.Connection, statement: str) -> _Prepared:
+    """One is kept for each statement, because it remembers how to convert that statement's columns."""
     kept = vars(connection).setdefault("cursors", {})
     if statement not in kept:
-        kept[statement] = psycopg.RawCursor(connection)
-        kept[statement].format = psycopg.pq.Format.BINARY
+        kept[statement] = _Prepared(connection)
     return kept[statement]  # type: ignore[no-any-return]
 
 

@@ -4,6 +4,7 @@ A socket's own timeout starts again with every byte, so a server that drips can 
 connection down instead, which ends whatever call is blocked on it, inside any library.
 """
 
+import ipaddress
 import math
 import os
 import socket
@@ -99,8 +100,9 @@ class Wire:
 
     def _resolve(self) -> Sequence[tuple[Any, ...]]:
         """The resolver cannot be interrupted, so it runs on a thread that can be left behind."""
-        with suppress(socket.gaierror):  # a number needs no resolver
-            return socket.getaddrinfo(self.host, self._port, type=socket.SOCK_STREAM, flags=socket.AI_NUMERICHOST)
+        with suppress(ValueError):
+            ipaddress.ip_address(self.host)  # which needs no resolver
+            return socket.getaddrinfo(self.host, self._port, type=socket.SOCK_STREAM)
         addresses: Future[Sequence[tuple[Any, ...]]] = Future()
 
         def resolve() -> None:

@@ -38,7 +38,7 @@ def test_nothing_is_confirmed_without_a_basis(world, shop):
 
 def test_an_operation_has_one_attempt_in_flight_at_most(world, shop):
     world.destination(shop.config())
-    second = world.begin(world.submit()).begun.read_attempt()
+    second = world.begin(world.submit()).begun.operation.attempts.get()
     second.pk, second.number = None, 2
     with pytest.raises(IntegrityError, match="one_attempt_in_flight"):
         second.save()

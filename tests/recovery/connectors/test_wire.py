@@ -11,7 +11,7 @@ from tests.recovery.connectors.sockets import TcpServer, endless
 
 
 def wire(port: int, within: float) -> Wire:
-    return Wire("127.0.0.1", port, deadline=time.monotonic() + within, ca_certificate=None)
+    return Wire("localhost", port, deadline=time.monotonic() + within, ca_certificate=None)
 
 
 def test_a_resolver_that_hangs_is_left_behind(monkeypatch: pytest.MonkeyPatch, closed_port: int) -> None:

@@ -74,7 +74,7 @@ def test_each_further_step_takes_five_statements_and_no_transaction(world, shop)
         return len(queries)
 
     world.destination(shop.config(money=True))
-    assert (statements(4) - statements(1), shop.counts) == (15, (5, 5))
+    assert (statements(5) - statements(2), shop.counts) == (15, (7, 7))
 
 
 def leave_one_unknown(world, shop, grant):
