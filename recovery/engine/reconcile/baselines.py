@@ -89,7 +89,8 @@ def _rivals(ours: Evidence, found: Lookalikes, facts: Facts) -> Iterator[Rival]:
         # The id in an answer may be a job's, and not that of the record which the job makes.
         knows_its_record = other.reference and (other.state == State.CONFIRMED or other.reference in listed)
         is_recent = any(_may_land_after(settled_before, each) for each in other.all_attempts)
-        may_claim = is_recent and (other.effects > 1 or not knows_its_record)
+        may_have_two = other.effects + sum(each.reached for each in other.all_attempts) > 1
+        may_claim = is_recent and (may_have_two or not knows_its_record)
         theirs = _read(alike.filter(operation=other).latest("id")) if may_claim else None
         yield Rival(reference=other.reference, may_claim=may_claim, baseline=theirs or {})
 
