@@ -14,4 +14,5 @@ def loading() -> Iterator[None]:
         yield
     finally:
         gc.freeze()
+        gc.set_threshold(20_000)  # a call makes some thousands of objects, nearly all of which are freed at once
         gc.enable()

@@ -4,12 +4,12 @@ The ORM takes several times as long to build a query as PostgreSQL takes to run 
 """
 
 from collections.abc import Collection, Iterator
-from itertools import islice
 from typing import Any, Generic, Self, TypeVar
 
 import psycopg
 from django.db import DEFAULT_DB_ALIAS, connections
 from django.db.models import Model
+from django.db.models.base import ModelState
 
 M = TypeVar("M", bound=Model)
 
@@ -59,10 +59,14 @@ class Columns(Generic[M]):
 
     def take_if_joined(self, row: Iterator[Any]) -> M | None:
         """None where an outer join found nothing."""
-        values = list(islice(row, len(self._names)))
-        if values[0] is None:
+        values = dict(zip(self._names, row, strict=False))
+        if values[self._names[0]] is None:
             return None
-        return self._model.from_db(DEFAULT_DB_ALIAS, self._names, values)
+        # As unpickling does it. The constructor takes ten times as long, and nothing listens to its signals.
+        instance, state = self._model.__new__(self._model), ModelState()
+        state.adding, state.db = False, DEFAULT_DB_ALIAS
+        vars(instance).update(values, _state=state)
+        return instance
 
     def all(self, statement: str, *values: object) -> list[M]:
         return [self.take(iter(row)) for row in run(statement, *values)]

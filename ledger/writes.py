@@ -60,9 +60,13 @@ class Batch:
             given += [*_values(row, names), *amounts.values(), row.pk]
         if parts and not sql.run(_statement(condition, len(values), *parts), *given):
             return False
-        for callback in self.callbacks:
-            transaction.on_commit(callback)
+        if self.callbacks:
+            transaction.on_commit(self._call_back)
         return True
+
+    def _call_back(self) -> None:
+        for callback in self.callbacks:
+            callback()
 
 
 _open: ContextVar[Batch | None] = ContextVar("batch", default=None)
@@ -131,8 +135,15 @@ def _field(model: Any, name: str) -> Any:
 
 def _given(row: Model) -> tuple[str, ...]:
     """The database fills in the rest: an automatic id, and its own defaults."""
-    names = (field.attname for field in row._meta.concrete_fields if not field.auto_created)
-    return tuple(name for name in names if not isinstance(vars(row)[name], Expression))
+    values, (names, with_default) = vars(row), _insertable(row._meta.model)
+    left_out = [name for name in with_default if isinstance(values[name], Expression)]
+    return tuple(name for name in names if name not in left_out) if left_out else names
+
+
+@cache
+def _insertable(model: Any) -> tuple[tuple[str, ...], list[str]]:
+    fields = [field for field in model._meta.concrete_fields if not field.auto_created]
+    return tuple(field.attname for field in fields), [field.attname for field in fields if field.has_db_default()]
 
 
 def _values(row: Model, names: tuple[str, ...]) -> list[object]:

@@ -3,11 +3,10 @@
 The fence is the attempt's number, so whatever a superseded agent says later is filed under its own attempt.
 """
 
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from dataclasses import dataclass
 from datetime import datetime, timedelta
-from typing import Annotated, Literal
+from typing import Annotated, Literal, TypeVar
 from uuid import UUID
 
 from django.db.models import QuerySet
@@ -22,10 +21,13 @@ from recovery.agent import interruptions, reading
 from recovery.agent.models import Fault
 from recovery.connectors.results import MAX_BODY_BYTES
 from recovery.engine import destinations
-from recovery.engine.operations import sending
-from recovery.engine.operations.locking import locked_operation
+from recovery.engine.operations import sending, snapshots
+from recovery.engine.operations.locking import change, locked_operation
+from recovery.engine.operations.snapshots import Surroundings
 from recovery.engine.questions import asking
 from recovery.engine.reconcile import learning, review, situation
+
+T = TypeVar("T")
 
 # A tool that hangs goes on renewing its lease. After this long a person is asked all the same.
 LONGEST_ATTEMPT = timedelta(hours=1)
@@ -72,8 +74,9 @@ class Lease:
 
 def begin(*, operation_id: UUID, by: Account) -> Lease | None:
     """Commits an attempt if the rule and the grant allow one at this moment. Only then may the tool run."""
-    with _changing(operation_id, by) as (operation, now):
-        found = review.review(operation, now)
+
+    def act(operation: Operation, now: datetime, around: Surroundings) -> Lease | None:
+        found = review.review(operation, now, around)
         if not isinstance(found, review.Ready):
             return None
         attempt = sending.commit_attempt(found, worker=AGENT)
@@ -85,10 +88,13 @@ def begin(*, operation_id: UUID, by: Account) -> Lease | None:
         review.review(operation, now)
         return None
 
+    return _change(operation_id, by, act)
+
 
 def renew(*, operation_id: UUID, fence: int, by: Account) -> Lease:
     """A renewal that comes too late does not win the attempt back. It shows a live sender, so no retry goes."""
-    with _changing(operation_id, by) as (operation, now):
+
+    def act(operation: Operation, now: datetime, around: Surroundings) -> Lease:
         attempt = _attempt(operation, fence)
         length = destinations.current(operation.destination)[1].traits.timeout
         held = attempt.in_flight and now < attempt.began_at + LONGEST_ATTEMPT
@@ -96,13 +102,16 @@ def renew(*, operation_id: UUID, fence: int, by: Account) -> Lease:
             if attempt.cleared_by or (not held and situation.read(operation, now).facts.allowed):
                 asking.withdraw(operation, "The agent turned out to be still at work on it.", now)
             journal.extend(operation, attempt, now + length)
-            review.review(operation, now)
+            review.review(operation, now, around)
         return Lease(fence=fence, seconds=length.total_seconds(), held=held)
+
+    return _change(operation_id, by, act)
 
 
 def record_answer(answer: Answer, *, operation_id: UUID, by: Account) -> None:
     """Stores it however late it is. The same answer again adds nothing."""
-    with _changing(operation_id, by) as (operation, now):
+
+    def act(operation: Operation, now: datetime, around: Surroundings) -> None:
         attempt, ending = _attempt(operation, answer.fence), Ending(answer.outcome)
         if attempt.ending == ending:
             return
@@ -119,12 +128,15 @@ def record_answer(answer: Answer, *, operation_id: UUID, by: Account) -> None:
             asking.give_back_decisions(attempt)
         if attempt.interrupted_at and ending != Ending.UNKNOWN:
             asking.withdraw(operation, "The agent reported back.", now)
-        review.review(operation, now)
+        review.review(operation, now, around)
+
+    return _change(operation_id, by, act)
 
 
 def record_lookup(lookup: Lookup, *, operation_id: UUID, by: Account) -> None:
     """A find confirms it, on the agent's word. A miss settles nothing, since an earlier sender may still be at work."""
-    with _changing(operation_id, by) as (operation, now):
+
+    def act(operation: Operation, now: datetime, around: Surroundings) -> None:
         if not any(attempt.may_have_arrived for attempt in operation.all_attempts):
             raise Conflict("No attempt can have had an effect, so there is nothing to look for.")
         if any(each.finding == Finding.FOUND for each in knowledge.standing(operation.all_evidence)):
@@ -138,7 +150,9 @@ def record_lookup(lookup: Lookup, *, operation_id: UUID, by: Account) -> None:
             evidence = found
             asking.withdraw(operation, _FOUND, now)
         journal.add_evidence(operation, evidence, now)
-        review.review(operation, now)
+        review.review(operation, now, around)
+
+    return _change(operation_id, by, act)
 
 
 def lapsed(now: datetime) -> QuerySet[Attempt, UUID]:
@@ -156,16 +170,18 @@ def take_over(operation_id: UUID) -> None:
             review.review(operation, now)
 
 
-@contextmanager
-def _changing(operation_id: UUID, by: Account) -> Iterator[tuple[Operation, datetime]]:
-    reading.operations_for(by).only("id").get(id=operation_id)
-    with locked_operation(operation_id) as (operation, now):
-        logs.concern(task=operation.task_id, operation=operation_id)
-        if not destinations.is_sent_by_agent(operation.destination):
-            raise Conflict(f"Capyweb itself sends to {operation.destination.name}. Wait for the result.")
-        if operation.task.submitted_by_id != by.id:
-            raise Forbidden("Only the agent that proposed this can run it, or report on it.")
-        yield operation, now
+def _change(operation_id: UUID, by: Account, act: Callable[[Operation, datetime, Surroundings], T]) -> T:
+    """No task can take over an operation of an agent's own tool, so whose it is needs no lock."""
+    snapshot = snapshots.read(operation_id)
+    operation = snapshot.operation
+    if not (is_theirs := operation.task.submitted_by_id == by.id):
+        reading.operations_for(by).only("id").get(id=operation_id)
+    logs.concern(task=operation.task_id, operation=operation_id)
+    if not destinations.is_sent_by_agent(operation.destination):
+        raise Conflict(f"Capyweb itself sends to {operation.destination.name}. Wait for the result.")
+    if not is_theirs:
+        raise Forbidden("Only the agent that proposed this can run it, or report on it.")
+    return change(snapshot, act)
 
 
 def _attempt(operation: Operation, fence: int) -> Attempt:

@@ -91,7 +91,9 @@ def _rivals(ours: Evidence, found: Lookalikes, facts: Facts) -> Iterator[Rival]:
         is_recent = any(_may_land_after(settled_before, each) for each in other.all_attempts)
         may_have_two = other.effects + sum(each.reached for each in other.all_attempts) > 1
         may_claim = is_recent and (may_have_two or not knows_its_record)
-        theirs = _read(alike.filter(operation=other).latest("id")) if may_claim else None
+        # A later baseline may already hold the record of a request that was turned away.
+        which = "id" if any(each.reached for each in other.all_attempts) else "-id"
+        theirs = _read(alike.filter(operation=other).earliest(which)) if may_claim else None
         yield Rival(reference=other.reference, may_claim=may_claim, baseline=theirs or {})
 
 
