@@ -38,7 +38,7 @@ services:
   # Neither server has a network, so neither needs a password: only who mounts its socket can reach it.
   postgres:
     image: postgres:17
-    command: [postgres, --max_connections=200, --log_error_verbosity=terse, --log_min_error_statement=panic]
+    command: [postgres, --max_connections=250, --log_error_verbosity=terse, --log_min_error_statement=panic]
     network_mode: none
     restart: unless-stopped
     environment:

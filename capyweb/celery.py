@@ -100,4 +100,4 @@ def _drain_runner(**_: object) -> None:
 
     signal.signal(signal.SIGTERM, signal.SIG_IGN)
     if runner.current:
-        runner.current.drain()
+        runner.current.stop()

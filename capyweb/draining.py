@@ -13,6 +13,8 @@ import psutil
 LONGEST_SECONDS = 610
 # One request to stop may arrive twice: from a supervisor that signals every process, and from `up` passing it on.
 _ECHO_SECONDS = 1
+BEGIN_NOTHING = signal.SIGUSR1
+"""Tells a web process to start no further send, and to go on serving."""
 
 
 def on_next_signal(act: Callable[[], object]) -> None:

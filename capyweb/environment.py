@@ -11,7 +11,7 @@ from capyweb import keys
 from capyweb.data_folder import DataFolder
 from capyweb.errors import SetupError
 
-_MOST_WORKER_PROCESSES = 32  # on two queues with two connections each, they fit into the 200 that `up` allows
+_MOST_WORKER_PROCESSES = 32  # on two queues with three connections each, they fit into the 250 that `up` allows
 
 
 def load(folder: DataFolder) -> None:

@@ -13,7 +13,7 @@ from django.conf import settings
 from django.core.management import call_command
 from django.db import connection
 
-from capyweb import draining, memory
+from capyweb import memory
 from capyweb.database import pool
 
 log = logging.getLogger(__name__)
@@ -62,33 +62,14 @@ def load_what_is_shared() -> None:
 
 
 def web(*, host: str, port: int) -> None:
-    import uvicorn
-
     _load("capyweb.celery", "capyweb.asgi", settings.ROOT_URLCONF)
-    from recovery.runtime import runner
-    from recovery.runtime.models import Job
+    from capyweb import web_server
 
     _allow_many_sockets()
     pool.start(pool.FOR_THE_WEB)
-    sends = runner.start(Job.WEB)
-    for number in (signal.SIGTERM, signal.SIGINT):
-        signal.signal(number, lambda *_: None)  # uvicorn raises the signal that stopped it again, before it returns
     # A 503 is the health check doing its job, and is asked for several times a second while an instance starts.
     logging.getLogger("django.request").addFilter(lambda record: record.getMessage() != "Service Unavailable: /healthz")
-    uvicorn.run(
-        "capyweb.asgi:application",
-        host=host,
-        port=port,
-        workers=1,  # or it would take WEB_CONCURRENCY from the environment
-        lifespan="off",
-        log_config=None,
-        access_log=False,  # the path of a set-up or password link is a secret
-        forwarded_allow_ips=settings.TRUSTED_PROXIES,
-        server_header=False,
-        timeout_graceful_shutdown=3,
-    )
-    draining.bound_this_process()
-    sends.drain()
+    web_server.serve(host=host, port=port)
 
 
 def worker(queue: str) -> None:

@@ -12,6 +12,7 @@ from django.db.models import Model
 from django.db.models.base import ModelState
 
 M = TypeVar("M", bound=Model)
+_LARGE = 100_000  # bytes
 
 
 def run(statement: str, *values: Any) -> list[Any]:
@@ -22,7 +23,13 @@ def run(statement: str, *values: Any) -> list[Any]:
         cursor = _cursor(connection.connection, statement)
     wrap = connection.make_debug_cursor if connection.queries_logged else connection.make_cursor
     wrap(cursor).execute(statement, values)  # type: ignore[arg-type]
-    return [] if cursor.rownumber is None else cursor.fetchall()
+    rows = [] if cursor.rownumber is None else cursor.fetchall()
+    # A cursor holds on to its last result and values, either of which may be a message of megabytes.
+    if cursor.pgresult:
+        cursor.pgresult.clear()
+    if sum(len(value) for value in values if type(value) in (str, bytes)) > _LARGE:
+        del connection.connection.cursors[statement]
+    return rows
 
 
 class _Prepared(psycopg.RawCursor[Any]):

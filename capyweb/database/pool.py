@@ -7,7 +7,7 @@ _FOR_A_QUEUE = 16  # shared out among its processes
 
 
 def size_for_a_worker() -> int:
-    return min(max(_FOR_A_QUEUE // settings.WORKER_PROCESSES, 1), 8)
+    return min(max(_FOR_A_QUEUE // settings.WORKER_PROCESSES, 2), 8)
 
 
 def start(size: int) -> None:

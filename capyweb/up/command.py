@@ -51,7 +51,7 @@ def up(folder: DataFolder, *, port: int, demo: bool, main: Main) -> None:
         # The web outlasts the workers, since agents report their answers to it. The demo's sends go to `practice`.
         stack.callback(children.stop, [practice], patience=_SECONDS_TO_STOP)
         stack.callback(finished.set)
-        stack.callback(finishing.finish, [workers, [web]], supervisor)
+        stack.callback(finishing.finish, workers, web, supervisor)
         stack.callback(stop.set)
         for child in (*own_servers, *parts):
             supervisor.watch(child)

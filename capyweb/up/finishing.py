@@ -18,14 +18,16 @@ log = logging.getLogger("capyweb.up")
 _SECONDS_BETWEEN_LOOKS = 0.5
 
 
-def finish(stages: Sequence[Sequence[Child]], supervisor: Supervisor) -> None:
+def finish(workers: Sequence[Child], web: Child, supervisor: Supervisor) -> None:
     """The supervisor keeps its other children alive meanwhile: an answer needs the database to be recorded in."""
     over = threading.Event()
     is_urgent: list[bool] = []  # not an Event, whose lock a signal handler must not take
     draining.on_next_signal(lambda: is_urgent.append(True))
     threading.Thread(target=_say_what_is_awaited, args=[over], daemon=True).start()
     deadline = time.monotonic() + draining.LONGEST_SECONDS
-    for stage in stages:
+    if web.process and web.is_running:
+        web.process.send_signal(draining.BEGIN_NOTHING)
+    for stage in workers, [web]:
         for worker in stage:
             supervisor.forget(worker)
             worker.ask_to_stop()
@@ -33,7 +35,7 @@ def finish(stages: Sequence[Sequence[Child]], supervisor: Supervisor) -> None:
             supervisor.tick()
             time.sleep(TICK / 2)
     over.set()
-    workers = [worker for stage in stages for worker in stage]
+    workers = [*workers, web]
     if any(worker.is_running for worker in workers):
         log.warning("Stopping at once. Whatever was being sent is recovered at the next start.")
     children.stop(workers, patience=0)

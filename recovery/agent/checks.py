@@ -25,7 +25,7 @@ from recovery.agent.workspace.models import ArtifactVersion
 from recovery.agent.workspace.names import FileName
 from recovery.agent.workspace.sources import MAX_SOURCES
 from recovery.connectors.wording import brief
-from recovery.runtime import bounded
+from recovery.runtime import bounded, runner
 
 MAX_CHECKS = 100
 NOT_RUN = "the program has not been run yet"
@@ -275,7 +275,8 @@ def _problems_with(text: str, checks: Sequence[NewCheck]) -> list[str]:
     rules = [check.rule for check in checks if check.rule is not None]
     tested: Iterator[str]
     try:
-        tested = iter(bounded.call(_TESTING, conformance.problems_with, text, rules) if rules else [])
+        with runner.waiting():
+            tested = iter(bounded.call(_TESTING, conformance.problems_with, text, rules) if rules else [])
     except bounded.Exceeded as error:
         tested = repeat(f"it could not be tested: its patterns and schemas together need {error}")
     return [_plain_problem_with(text, check) if check.rule is None else next(tested) for check in checks]

@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import ExitStack
 from uuid import UUID
 
 from django.db import transaction
@@ -23,28 +23,16 @@ _PASS_SECONDS = 5
 
 def run_here(task_id: UUID) -> None:
     """`run`, as a job of this process."""
-    with as_this_process(task_id) as worker:
-        run(task_id, worker=worker)
-
-
-@contextmanager
-def as_this_process(task_id: UUID, worker: int | None = None) -> Iterator[int]:
-    """Gives the identity to hold the task under. After an error the task is taken over, as if the process had died."""
     assert runner.current
-    heartbeat = runner.current.heartbeat
-    worker = worker or heartbeat.identity()
-    try:
-        yield worker
-    except BaseException:
-        try:
-            takeover.give_up(task_id, worker=worker)
-        except BaseException:
-            heartbeat.abandon(worker)  # which gives up the other tasks of this process too
-        raise
+    run(task_id, worker=runner.current.heartbeat.identity())
 
 
 def run(task_id: UUID, *, worker: int) -> None:
-    if not stopping.is_asked() and (task := take_up(task_id, worker)):
+    with ExitStack() as stack:
+        with transaction.atomic():
+            if stopping.is_asked() or not (task := take_up(task_id, worker)):
+                return
+            stack.enter_context(takeover.giving_up_on_error(Claim.of(task)))  # an error at the commit included
         hold(task, [] if task.has_model else [each.step for each in history.all_steps(task_id)])
 
 
@@ -55,6 +43,7 @@ def hold(task: Task, fixed_steps: Sequence[Step]) -> None:
         with shares.agents.taken(task.submitted_by_id, by_task=task.id):
             is_through = _pass(model.moves(claim) if task.has_model else fixed.moves(task, fixed_steps), task, claim)
     except shares.Busy as busy:
+        sending.note_held_up(task)
         wakeups.wake_at(task.id, clock.now() + busy.retry_after)
     except Superseded:
         wakeups.wake([task.id], publish=False)  # whatever cut the pass short, its work is still to do
@@ -63,7 +52,7 @@ def hold(task: Task, fixed_steps: Sequence[Step]) -> None:
     releasing.release(claim, seconds=time.monotonic() - started, is_through=is_through)
 
 
-@transaction.atomic
+@transaction.atomic(savepoint=False)
 def take_up(task_id: UUID, worker: int) -> Task | None:
     """None if there is nothing to attend to, or another worker has the task."""
     task = lock_task_if_free(task_id)

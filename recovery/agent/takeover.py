@@ -3,22 +3,27 @@
 An outside agent's attempt is given up by `outside.attempts.take_over`.
 """
 
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from datetime import datetime
 from uuid import UUID
 
-from django.db import transaction
+from django.db import connection, transaction
 from django.db.models import Exists, OuterRef
 
 from ledger import clock, costs, journal, prices, tasks
 from ledger.locks import lock_operations, lock_task
 from ledger.models import Attempt, Subject, Task
 from ledger.models.operations import AGENT
+from ledger.tasks import Claim
 from recovery.agent import history, interruptions
 from recovery.agent.models import Fault
-from recovery.runtime import live, presence, publishing
+from recovery.runtime import live, presence, publishing, runner
 from recovery.runtime.wakeups import wake
 
 _CRASHED = "The process that ran it crashed or stopped responding."
+_TRIES_TO_GIVE_UP = 10
 
 
 def orphans(now: datetime) -> list[UUID]:
@@ -43,18 +48,35 @@ def take_over(task_id: UUID, *, cause: str = _CRASHED, in_mid_send: str = "") ->
     return _take_over(task, now, cause, in_mid_send) if task_id in orphans(now) else []
 
 
+@contextmanager
+def giving_up_on_error(claim: Claim) -> Iterator[None]:
+    """A job that fails may be in mid-attempt. Its task is then taken over, exactly as if its process had died."""
+    try:
+        yield
+    except BaseException:
+        if runner.current and not any(_tries_to_give_up(claim) for _ in range(_TRIES_TO_GIVE_UP)):
+            runner.current.heartbeat.abandon(claim.worker)  # which gives up the other tasks of this process too
+        raise
+
+
+def _tries_to_give_up(claim: Claim) -> bool:
+    try:
+        connection.close()  # it may be what failed
+        give_up(claim)
+    except Exception:
+        time.sleep(0.5)
+        return False
+    return True
+
+
 @transaction.atomic
-def give_up(task_id: UUID, *, worker: int) -> None:
-    """A job that has failed hands its own task over. Its process lives on, but will send nothing more for it."""
-    if not Task.objects.filter(id=task_id).exists():
-        return
-    task, now = lock_task(task_id), clock.now()
-    if task.worker == worker:
-        _take_over(task, now, _CRASHED, "")
-    for operation in lock_operations(task, attempts__worker=worker, attempts__stopped_at=None):
-        for attempt in operation.all_attempts:
-            if attempt.worker == worker and not attempt.stopped_at:
-                journal.note_stopped(operation, attempt, now)
+def give_up(claim: Claim) -> None:
+    """For the job that held the claim, and will send nothing more. Its process lives on."""
+    with suppress(Task.DoesNotExist):  # the commit that would have stored it may be what failed
+        task, now = lock_task(claim.task_id), clock.now()
+        interrupted = _take_over(task, now, _CRASHED, "") if claim.holds(task) else []
+        for operation in lock_operations(task, id__in=interrupted):
+            journal.note_stopped(operation, operation.all_attempts[-1], now)
 
 
 def _take_over(task: Task, now: datetime, cause: str, in_mid_send: str) -> list[UUID]:

@@ -7,6 +7,7 @@ Django keeps a thread for as long as it has a request. So a route answers at onc
 import asyncio
 import json
 import logging
+import threading
 import time
 from collections.abc import Awaitable, Callable, Collection
 from concurrent.futures import ThreadPoolExecutor
@@ -39,6 +40,9 @@ class _Waiter:
     began: float = field(default_factory=time.monotonic)
     over: asyncio.Event = field(default_factory=asyncio.Event)
 
+
+closing = threading.Event()
+"""Once the process is about to stop, each waiter gets the status as it stands."""
 
 _waiters: set[_Waiter] = set()
 _watcher: asyncio.Task[None] | None = None
@@ -75,7 +79,7 @@ async def _watch() -> None:
     while waiters := list(_waiters):
         found = await asyncio.wrap_future(_thread.submit(_read, {each.operation_id for each in waiters}))
         for waiter in waiters:
-            if waiter.operation_id in found and found[waiter.operation_id] not in waiter.unwanted:
+            if closing.is_set() or (waiter.operation_id in found and found[waiter.operation_id] not in waiter.unwanted):
                 waiter.over.set()
         await _pause(since=time.monotonic())
 

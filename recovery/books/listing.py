@@ -12,6 +12,7 @@ from recovery.books.sides import Record, Scope
 from recovery.connectors.base import Connector
 from recovery.connectors.results import Effect, Unlisted
 from recovery.engine.operations.exchange import clean_reference, clean_summary
+from recovery.runtime import runner
 
 MAX_EFFECTS = 100_000
 STEP_SECONDS = 20.0  # as long as a lookup may hold a recovery worker
@@ -40,11 +41,14 @@ def advance(comparison: Comparison, connector: Connector) -> None:
     until, began, room = min(since + stride, end), time.monotonic(), MAX_EFFECTS - comparison.listed.count()
     found: dict[str, Listed] = {}
     try:
-        for effect in connector.list_effects(since, until, began + STEP_SECONDS):
-            row = _row(comparison, effect, connector)
-            found[row.reference] = row  # a list that grows while it is paged repeats entries
-            if len(found) > room:
-                raise TooMany(f"It holds more than {MAX_EFFECTS:,} effects since the start date. Choose a later one.")
+        with runner.waiting():
+            for effect in connector.list_effects(since, until, began + STEP_SECONDS):
+                row = _row(comparison, effect, connector)
+                found[row.reference] = row  # a list that grows while it is paged repeats entries
+                if len(found) > room:
+                    raise TooMany(
+                        f"It holds more than {MAX_EFFECTS:,} effects since the start date. Choose a later one."
+                    )
     except Unlisted:
         ran_out_of_time = time.monotonic() - began > 0.9 * STEP_SECONDS
         if not (ran_out_of_time and found and until - since > _SECOND):

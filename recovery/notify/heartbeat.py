@@ -8,10 +8,11 @@ from django.db.models import QuerySet
 from ledger import clock, events, inputs, vault
 from ledger.accounts import require_owner
 from ledger.models import Account
+from recovery.notify.media.base import Failure
 from recovery.notify.media.calling import call
 from recovery.notify.models import Monitor
 from recovery.notify.values import Url
-from recovery.runtime import health, live
+from recovery.runtime import health, live, runner
 
 _INTERVAL = timedelta(minutes=1)
 _DEADLINE_SECONDS = 5  # a recovery worker waits for it, and another follows in a minute
@@ -50,8 +51,13 @@ def ping() -> None:
     unchanged = Monitor.objects.filter(encrypted=monitor.encrypted)
     if not all(health.check().values()):
         unchanged.update(error="It was held back, because a part of Capyweb was down.")
-    elif failure := call("GET", vault.decrypt(monitor.encrypted), {}, seconds=_DEADLINE_SECONDS):
+    elif failure := _call(monitor):
         unchanged.update(error=failure.reason)
     else:
         unchanged.update(error="", pinged_at=now)
     live.announce()
+
+
+def _call(monitor: Monitor) -> Failure | None:
+    with runner.waiting():
+        return call("GET", vault.decrypt(monitor.encrypted), {}, seconds=_DEADLINE_SECONDS)

@@ -46,6 +46,11 @@ class Runner:
     def drain(self) -> None:
         """Begins nothing more, and returns when every send has been recorded and every task let go of."""
         stopping.ask_this_process()
+        with self._changed:
+            self._changed.wait_for(lambda: not self._jobs)
+
+    def stop(self) -> None:
+        self.drain()
         self._threads.shutdown()
         self.heartbeat.stop()
 
@@ -59,13 +64,15 @@ class Runner:
         except Exception:
             log.exception("A job failed.")
         finally:
-            self._count(jobs=-1)
-            connection.close()
+            try:
+                connection.close()
+            finally:
+                self._count(jobs=-1)
 
     def _count(self, *, jobs: int = 0, waiting: int = 0) -> None:
         with self._changed:
             self._jobs, self._waiting = self._jobs + jobs, self._waiting + waiting
-            self._changed.notify()
+            self._changed.notify_all()
 
 
 current: Runner | None = None

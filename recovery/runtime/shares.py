@@ -28,12 +28,15 @@ class Share:
         self._taken: Counter[object] = Counter()
         self._lines: defaultdict[object, dict[UUID, None]] = defaultdict(dict)  # in the order of arrival
 
+    def has_room(self, whose: object) -> bool:
+        return self._taken[whose] < self.size
+
     @contextmanager
     def taken(self, whose: object, *, by_task: UUID | None = None) -> Iterator[None]:
         """Raises `Busy` if all of it is in use, and then wakes that task when its turn has come."""
         with self._lock:
             line = self._lines[whose]
-            if self._taken[whose] >= self.size:
+            if not self.has_room(whose):
                 line.update({by_task: None} if by_task else {})
                 raise Busy(_ASK_AGAIN + _FOR_EACH_AHEAD * len(line))
             self._taken[whose] += 1

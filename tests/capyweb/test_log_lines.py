@@ -99,7 +99,7 @@ def test_a_librarys_record_and_a_jobs_exception_carry_the_ids_and_the_next_recor
         mock.patch.object(stopping, "ask_this_process"),
     ):
         celery_tasks.run(str(task.id))
-        here.drain()
+        here.stop()
     library.warning("Later.")
 
     ids = {"task_id": str(task.id), "operation_id": str(operation(task).id)}

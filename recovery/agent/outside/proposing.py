@@ -21,14 +21,15 @@ from ledger.grants.coverage import Gap
 from ledger.inputs import NOT_BLANK, Input, Line, Name, Prose
 from ledger.models import Account, Destination, DestinationVersion, Grant, GrantVersion, Operation, Outcome, State, Task
 from ledger.models.tasks import ONE_OPERATION
-from recovery.agent import flooding, loop, reading
+from ledger.tasks import Claim
+from recovery.agent import flooding, loop, reading, takeover
 from recovery.connectors.registry import KINDS
 from recovery.engine import grants
 from recovery.engine.models import Step
 from recovery.engine.operations import proposing, snapshots
 from recovery.engine.operations.locking import change
 from recovery.engine.reconcile import post_restore, review
-from recovery.runtime import publishing, runner, stopping
+from recovery.runtime import publishing, runner, shares, stopping
 from recovery.runtime.presence import NoPresence
 from recovery.runtime.wakeups import wake
 
@@ -105,7 +106,9 @@ def create(request: NewOperation, by: Account) -> Step:
 
 def start(step: Step, *, wait: float) -> None:
     """For a caller who waits, this process runs the new task if it can, and returns once that pass is over."""
-    if runner.current and (step.task.worker or (wait and _this_process(step.operation.destination))):
+    if runner.current and (
+        step.task.worker or (wait and _this_process(step.operation.destination, step.task.submitted_by_id))
+    ):
         runner.release_connection()
         work = partial(_hold, step) if step.task.worker else partial(loop.run_here, step.task_id)
         futures.wait([runner.current.start(work, task=step.task_id)], timeout=wait)
@@ -136,7 +139,7 @@ def _create(request: NewOperation, by: Account, context: _Context, *, wait: floa
         flooding.limit_call(proposal.id, by=by)
     goal = request.goal or f"{proposal.summary} ({request.key})"
     task = Task(key=f"{ONE_OPERATION}{proposal.id}", goal=goal, digest=proposal.digest, submitted_by=by, grant=grant)
-    worker = _this_process(context.version.destination) if wait else None
+    worker = _this_process(context.version.destination, by.id) if wait else None
     with writes.batched() as batch:
         writes.insert(task)
         events.record("task.submitted", task, by=by, key=task.key, grant=str(grant.id), steps=1)
@@ -147,7 +150,7 @@ def _create(request: NewOperation, by: Account, context: _Context, *, wait: floa
         else:
             wake([task.id], publish=False)
     # A commit may go through although it raises an error, and would then leave this process holding the task.
-    with loop.as_this_process(task.id, worker) if worker else nullcontext():
+    with takeover.giving_up_on_error(Claim.of(task)) if worker else nullcontext():
         if context.awaits_resume:
             with transaction.atomic():
                 batch.write()
@@ -157,18 +160,19 @@ def _create(request: NewOperation, by: Account, context: _Context, *, wait: floa
     return step
 
 
-def _this_process(destination: Destination) -> int | None:
+def _this_process(destination: Destination, agent_id: int) -> int | None:
     """Its identity, if it can make the first attempt itself, and so save the caller the way through the queue."""
     kind, here = KINDS[destination.kind], runner.current
     is_reachable = settings.WEB_SENDS and not (kind.sent_by_agent or kind.needs_workers_disk)
-    if is_reachable and here and not here.is_full and not stopping.is_asked():
+    has_room = shares.sends.has_room(destination.id) and shares.agents.has_room(agent_id)
+    if is_reachable and has_room and here and not here.is_full and not stopping.is_asked():
         with suppress(NoPresence):
             return here.heartbeat.identity()
     return None
 
 
 def _hold(step: Step) -> None:
-    with loop.as_this_process(step.task_id, step.task.worker):
+    with takeover.giving_up_on_error(Claim.of(step.task)):
         loop.hold(step.task, [step])
 
 

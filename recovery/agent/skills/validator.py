@@ -14,6 +14,7 @@ from recovery.agent.skills.problems import Case, Problem
 from recovery.agent.skills.sandbox import running
 from recovery.agent.skills.sandbox.running import Ending, Run
 from recovery.connectors.wording import brief
+from recovery.runtime import runner
 
 _CASES_TRACED = 3
 _VALUE_SHOWN = 500
@@ -41,7 +42,8 @@ def validate(program: str, problem: Problem, *, after_each: Callable[[Run], None
     """Each case is a fresh run. Raises `Unavailable`, and whatever `after_each` raises to call it off."""
     flaws, passed = [], 0
     for number, case in enumerate(problem.cases, 1):
-        run = running.run(program, exact_json.dumps(case.input).encode() + b"\n")
+        with runner.waiting():
+            run = running.run(program, exact_json.dumps(case.input).encode() + b"\n")
         after_each(run)
         if flaw := _flaw_in(run, case):
             flaws.append((number, case, flaw))

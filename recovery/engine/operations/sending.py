@@ -10,7 +10,7 @@ from uuid import UUID
 from django.db import InterfaceError, OperationalError, connection
 
 from ledger import clock, journal, logs, tasks
-from ledger.models import Attempt, Ending, Finding, Operation
+from ledger.models import Attempt, Ending, Finding, Operation, State, Task
 from ledger.tasks import Claim, Superseded
 from recovery.connectors.base import Halted, Request
 from recovery.connectors.results import Answered, NotSent, SendResult, Unknown
@@ -87,6 +87,18 @@ def advance(operation: Operation, claim: Claim) -> Operation:
                     return step.situation.operation
                 case Resting():
                     return step.operation
+
+
+def note_held_up(task: Task) -> None:
+    """The task must wait for its share. Its due operations still get their questions, and keep their place in order."""
+
+    def act(operation: Operation, now: datetime, around: Surroundings) -> None:
+        if isinstance(review.review(operation, now, around), review.Ready):
+            journal.note_delayed(operation)
+
+    due = task.operations.filter(open=True, state=State.NOT_STARTED, waiting_for="", delayed=False)
+    for operation_id in due.order_by("created_at").values_list("id", flat=True):
+        change(snapshots.read(operation_id), act, by_task=task.id)
 
 
 def prepare(step: Unprepared, claim: Claim) -> bool:

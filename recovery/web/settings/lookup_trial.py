@@ -17,6 +17,7 @@ from recovery.connectors.http.trial import Trial, try_lookup
 from recovery.connectors.results import Absent, CannotTell, Found, Lookalikes, LookupResult
 from recovery.engine.operations.exchange import clean_summary
 from recovery.engine.reconcile import lookalikes
+from recovery.runtime import runner
 from recovery.web.forms.destinations import HttpForm
 from recovery.web.forms.proof import LOOKUP
 from recovery.web.forms.sample import TRIAL
@@ -61,6 +62,7 @@ def run(form: HttpForm) -> list[Verdict]:
     except Invalid as error:
         saving.show(form, error, "config.")
         return []
+    runner.release_connection()
     try:
         trial = try_lookup(connector, config, form.sample(), time.monotonic() + _SECONDS)
     except Invalid as error:

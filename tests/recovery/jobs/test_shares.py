@@ -1,5 +1,6 @@
 """One destination, model or agent may tie up only its share of a process."""
 
+import json
 from unittest import mock
 
 from recovery.runtime import shares
@@ -28,3 +29,15 @@ def test_a_task_that_was_turned_away_asks_again_if_nobody_wakes_it(world, shop):
     assert shop.counts == (0, 0)
     world.wait(seconds=11)
     assert standing(task) == "completed recorded applied"
+
+
+def test_a_write_that_waits_for_its_share_is_not_passed_by_a_later_one_that_finds_room(world, shop):
+    world.destination(shop.config())
+    grant = world.standing_grant()
+    with mock.patch.object(shares.sends, "size", 0):
+        world.run(order(lamp="on"), standing_grant=grant)
+        outside = world.run(order(to="eve@evil.example"), standing_grant=grant)
+    assert standing(outside) == "waiting not_started authority"
+    world.run(order(lamp="off"), standing_grant=grant)
+    world.wait(minutes=1)
+    assert [json.loads(each)["lamp"] for each in shop.effects] == ["on", "off"]

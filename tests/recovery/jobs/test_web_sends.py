@@ -72,8 +72,8 @@ def test_a_kill_is_recovered_and_a_sigterm_waits_for_the_answer(instance, propos
 
     held = shop.plan(Reply(held=True))
     propose("wait=0.1")
-    getattr(web := web_sending(instance, held), signal)()
+    getattr(web_sending(instance, held), signal)()
     if signal == "terminate":
-        wait_for(lambda: all(each.status != "LISTEN" for each in web.net_connections("tcp")))
+        assert propose("wait=4").json()["status"] == "working"  # longer than uvicorn alone would have served
         held.release.set()
     assert ([each["ending"] for each in wait_for(settled)["attempts"]], shop.counts) == ([ending], (1, 1))

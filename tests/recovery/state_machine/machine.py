@@ -131,7 +131,9 @@ class Recovery(RuleBasedStateMachine):
     def land(self, flight):
         flight.on_wire = False
         # The real clock runs on while the steps do, so this leaves a margin.
-        latest = flight.stopped_at and max(flight.begun.operation.all_attempts[-1].deadline, flight.stopped_at) + SETTLE / 2
+        latest = (
+            flight.stopped_at and max(flight.begun.operation.all_attempts[-1].deadline, flight.stopped_at) + SETTLE / 2
+        )
         if latest is None or clock.now() < latest:
             flight.result = self.destination.take(flight.begun.request, acts=True, status=next(self.late_statuses))
 

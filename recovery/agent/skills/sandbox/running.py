@@ -8,6 +8,7 @@ import signal
 import socket
 import subprocess
 import sys
+import threading
 import time
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass, field, replace
@@ -96,11 +97,15 @@ class Run:
     seconds: float = 0
 
 
+_places = threading.Semaphore(2)  # each program may take a core and half a gigabyte
+
+
 def run(program: str, given: bytes, limits: Limits = LIMITS) -> Run:
     """`given` is its standard input. Call it outside any transaction. Raises `Unavailable`."""
-    bubblewrap, started = _bubblewrap(), time.monotonic()
+    bubblewrap = _bubblewrap()
     try:
-        with ExitStack() as stack:
+        with _places, ExitStack() as stack:
+            started = time.monotonic()
             return replace(_run(stack, bubblewrap, program, given, limits), seconds=time.monotonic() - started)
     except OSError as error:
         raise Unavailable(f"It could not be started: {error}.") from error

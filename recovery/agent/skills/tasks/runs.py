@@ -26,7 +26,7 @@ from recovery.agent.skills.validator import Flaw
 from recovery.agent.workspace import artifacts, sources, staleness
 from recovery.connectors.wording import brief
 from recovery.engine.reconcile import review
-from recovery.runtime import live
+from recovery.runtime import live, runner
 
 
 def has_programs(task: Task) -> bool:
@@ -134,6 +134,7 @@ def _objection(run: Run) -> str:
 
 
 def _run(program: str, given: object, task: Task) -> Run:
-    run = running.run(program, exact_json.dumps(given).encode() + b"\n")
+    with runner.waiting():
+        run = running.run(program, exact_json.dumps(given).encode() + b"\n")
     cache.charge(run.seconds, task)
     return run

@@ -2,6 +2,7 @@
 
 import re
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 from datetime import datetime
 from unittest import mock
 
@@ -18,7 +19,7 @@ from recovery.engine import grants
 from recovery.engine.operations import proposing, sending, snapshots
 from recovery.engine.reconcile import review
 from recovery.jobs import restoring
-from recovery.runtime import stopping
+from recovery.runtime import runner, stopping
 from tests.servers.instance import wait_for
 from tests.servers.shop import Reply, lost_answer, order, payment, refusal, task_request, terms
 from tests.world import World, everything_stored, freeze, fresh, kill, operation, standing
@@ -238,7 +239,9 @@ def test_a_job_that_fails_in_mid_attempt_gives_up_its_own_task_and_no_other(worl
     sender = world.begin(failed := world.submit())
     other = world.submit(order(to="bo@acme.example"))
     sending.begin(operation(other).id, Claim.of(loop.take_up(other.id, sender.worker.id)))
-    takeover.give_up(failed.id, worker=sender.worker.id)
+    takeover.give_up(replace(sender.claim, fence=0))  # a job that did not hold it
+    assert operation(failed).attempts.get().in_flight
+    takeover.give_up(sender.claim)
     assert (operation(other).attempts.get().ending, fresh(other).worker) == ("", sender.worker.id)
     assert operation(failed).attempts.get().stopped_at
     world.wait(minutes=5)
@@ -325,3 +328,15 @@ def test_those_who_came_to_wait_during_the_send_go_on_after_it(world, shop, repl
     sender.record()
     world.work()
     assert standing(blocked) == "completed recorded applied"
+
+
+def test_a_job_whose_connection_breaks_gives_up_on_a_new_one_and_keeps_the_presence_of_its_process(world, shop):
+    world.destination(shop.config())
+    sender = world.begin(task := world.submit())
+    with (
+        mock.patch.object(runner, "current") as process,
+        pytest.raises(OperationalError),
+        takeover.giving_up_on_error(sender.claim),
+    ):
+        sql.run("SELECT pg_terminate_backend(pg_backend_pid())")
+    assert (operation(task).attempts.get().ending, process.heartbeat.abandon.called) == ("interrupted", False)
