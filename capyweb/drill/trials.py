@@ -63,7 +63,7 @@ def run(
     # A real model on this machine has no cores to spare for several trials.
     at_once = _AT_ONCE if cast.is_scripted else 1
     shared = [each for each in plans if not each.card.alone]
-    with throwaway.throwaway(worker_processes=at_once + 1, log=folder / "instance.log", stop=stop) as instance:
+    with throwaway.throwaway(worker_processes=2, log=folder / "instance.log", stop=stop) as instance:
         post(instance, "/prices", {"subject": "worker", "currency": cast.currency, "per_second": "0"})
         for group in [shared, *([each] for each in plans if each.card.alone)]:
             try:

@@ -1,5 +1,6 @@
 """The drill's cards. Each names one fault, where it strikes, and what must come of it."""
 
+from functools import partial
 from typing import Literal
 
 from pydantic import BaseModel, ConfigDict
@@ -77,13 +78,13 @@ _ASKS = Ending(status="waiting", state="unknown", outcome=None, question="outcom
 
 
 def _kills(fault: Fault, *, has_effect: bool) -> list[Card]:
-    searchable = Card(name=f"{fault}/searchable", fault=fault)
+    kill = partial(Card, fault=fault, alone=True)  # a process runs several tasks
+    searchable = kill(name=f"{fault}/searchable")
     return [
-        Card(name=f"{fault}/deduplicating", fault=fault, destination="payments", expected=_REPLAYED),
+        kill(name=f"{fault}/deduplicating", destination="payments", expected=_REPLAYED),
         searchable if has_effect else searchable.model_copy(update={"expected": _SENT_AGAIN, "timeout_seconds": _NEAR}),
-        Card(
+        kill(
             name=f"{fault}/blind",
-            fault=fault,
             destination="mail",
             expected=_ASKS.model_copy(update={"effects": int(has_effect)}),
             timeout_seconds=_FAR if has_effect else _NEAR,

@@ -74,10 +74,10 @@ def decide(request: Request, question_id: UUID) -> HttpResponse:
     return redirect("task", decision.question.task_id)
 
 
-def _held_by(operation: Operation) -> list[Operation]:
+def _held_by(operation: Operation) -> dict[str, object]:
     """What other tasks want to send to the same place. An answer lets it go, and it may be this one reworded."""
     held = operation.blocks.filter(open=True).exclude(task=operation.task_id).defer(*BULKY)
-    return list(held.order_by("created_at")[:_HELD_SHOWN])
+    return {"held": list(held.order_by("created_at")[:_HELD_SHOWN]), "more_held": held[_HELD_SHOWN:].count()}
 
 
 def _render(request: Request, question_id: UUID, **from_form: str) -> HttpResponse:
@@ -130,7 +130,7 @@ def _render(request: Request, question_id: UUID, **from_form: str) -> HttpRespon
             is_requested = coverage.base_version(asked.task.grant).change == Change.REQUESTED
             context["plan"] = _plan(asked, request.user) if is_requested and not asked.task.finished else None
             context["twin"] = twins.shown_with(asked, request.user)
-            context["held"] = _held_by(operation)
+            context |= _held_by(operation)
             context["buttons"] = choices.buttons(asked, seen)
             context["needs_note"] = any(choice in deciding.NEEDS_NOTE for choice in asked.choices)
         url = reverse("question", args=[asked.id])
