@@ -70,7 +70,7 @@ def main():
             ),
         ]
         if long_history:
-            large = stack.enter_context(agent(folder.database_url.replace("/capyweb", f"/{long_history}"), port))
+            large = stack.enter_context(agent(f"{folder.database_url.rpartition('/')[0]}/{long_history}", port))
             held.append(
                 compare(f"{ROWS:,} stored, against few", 1.5, (partial(large.call, QUICK), 60, 1), (quick, 60, 1))
             )
@@ -122,7 +122,7 @@ class Agent:
         }
         for name, (kind, config) in (kinds | {"tool": ("agent", {"resource_field": "to"})}).items():
             instance.call("POST", "/destinations", {"name": name, "kind": kind, "config": config}).raise_for_status()
-        allow = [*(terms(name)["allow"][0] for name in kinds), terms("tool")["allow"][0] | {"action": "call"}]
+        allow = [*(terms(name)["allow"][0] for name in kinds), terms("tool")["allow"][0] | {"action": "send"}]
         grant = instance.call("POST", "/grants", terms() | {"holder": "bench", "allow": allow})
         self._grant = grant.raise_for_status().json()["id"]
         guard = Capyweb(instance.url, self._token).guard("tool", key="{to}")
