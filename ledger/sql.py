@@ -35,7 +35,7 @@ def run(statement: str, *values: Any) -> list[Any]:
 class _Prepared(psycopg.RawCursor[Any]):
     """Django's cursors write the values into the text, so PostgreSQL could never keep a plan."""
 
-    def execute(self, query: Any, params: Any = None, **_: Any) -> Self:  # type: ignore[override]
+    def execute(self, query: Any, params: Any = None, **_: Any) -> Self:
         return super().execute(query, params, prepare=True, binary=True)
 
 
