@@ -8,7 +8,7 @@ from django.core.exceptions import ValidationError
 from django.db import transaction
 from django.db.models import QuerySet
 
-from ledger import clock, events, sql
+from ledger import clock, events, sql, zones
 from ledger.errors import Conflict, Forbidden, Invalid
 from ledger.models import Account, Instance, Role, Token
 
@@ -30,6 +30,12 @@ def require_owner(account: Account) -> None:
 def require_active(account: Account) -> None:
     if not account.is_active:
         raise Conflict(f"{account.name} is deactivated. An owner can reactivate the account.", field="name")
+
+
+def set_time_zone(account: Account, name: str) -> None:
+    """It changes only how this person reads and types times, so it is no event."""
+    account.time_zone = zones.parse(name)
+    account.save(update_fields=["time_zone"])
 
 
 def lock(account_id: int) -> Account:

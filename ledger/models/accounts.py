@@ -22,6 +22,7 @@ class Account(AbstractBaseUser):
     role = models.TextField(choices=Role)
     created_at = models.DateTimeField(db_default=Now())
     email = models.EmailField(blank=True, default="", db_default="")
+    time_zone = models.TextField(blank=True, default="", db_default="")  # blank until it is known
     is_active = models.BooleanField(default=True, db_default=True)
     # Sessions and password links are signed over these numbers, so raising one ends all that were made before.
     session_number = models.PositiveIntegerField(default=0, db_default=0)

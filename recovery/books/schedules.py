@@ -5,10 +5,9 @@ from typing import Annotated
 
 from django.db import transaction
 from django.db.models import QuerySet
-from django.utils import timezone
 from pydantic import Field
 
-from ledger import clock, events
+from ledger import clock, events, zones
 from ledger.accounts import require_owner
 from ledger.errors import Conflict, Invalid
 from ledger.inputs import Input
@@ -33,7 +32,7 @@ def follow(destination: Destination, *, can_list: bool) -> None:
     schedule = Schedule.objects.select_for_update().filter(destination=destination).first()
     if schedule is None and can_list:
         set_up = destination.versions.earliest("number").created_at
-        schedule = Schedule(destination=destination, start=timezone.localdate(set_up - CLOCKS_DIFFER))
+        schedule = Schedule(destination=destination, start=zones.instance_day(set_up - CLOCKS_DIFFER))
     if schedule and schedule.can_list != can_list:
         schedule.can_list = can_list
         schedule.save()
@@ -44,7 +43,7 @@ def follow(destination: Destination, *, can_list: bool) -> None:
 def change(settings: Settings, *, destination: Destination, by: Account) -> None:
     require_owner(by)
     now = clock.now()
-    if not date(2000, 1, 1) <= settings.start <= timezone.localdate(now):
+    if not date(2000, 1, 1) <= settings.start <= zones.instance_day(now):
         raise Invalid("must be today or earlier, and in this century", field="start")
     schedule = Schedule.objects.select_for_update().get(destination=destination)
     schedule.hours, schedule.start, schedule.shared = settings.hours, settings.start, settings.shared

@@ -9,10 +9,9 @@ from typing import Annotated, Literal
 from uuid import UUID
 
 from django.db import transaction
-from django.utils import timezone
 from pydantic import BaseModel, ConfigDict, Field
 
-from ledger import clock, events, exact_json
+from ledger import clock, events, exact_json, zones
 from ledger.errors import Invalid, inside
 from ledger.models import Account, Destination
 from recovery.books import entries, wording
@@ -145,7 +144,7 @@ def _period(terms: Terms, reading: Reading) -> tuple[date, date]:
     earliest, latest = min(row.day for row in reading.rows), max(row.day for row in reading.rows)
     if terms.first and not date(1990, 1, 1) <= terms.first <= earliest:
         raise Invalid(f"must be from 1990 to the earliest row's day, {earliest}", field="first")
-    if terms.last and not latest <= terms.last <= max(latest, timezone.localdate(clock.now())):
+    if terms.last and not latest <= terms.last <= max(latest, zones.instance_day(clock.now())):
         raise Invalid(f"must be from the latest row's day, {latest}, to today", field="last")
     return terms.first or earliest, terms.last or latest
 

@@ -7,10 +7,12 @@ from typing import Concatenate, ParamSpec, TypeVar
 from django.contrib.auth.views import redirect_to_login
 from django.core.exceptions import ObjectDoesNotExist, PermissionDenied
 from django.http import Http404, HttpRequest, HttpResponse, HttpResponseBase
+from django.utils import timezone
 from django.views.decorators.cache import never_cache
 from django.views.decorators.http import require_http_methods, require_POST, require_safe
 from django_htmx.middleware import HtmxDetails
 
+from ledger import zones
 from ledger.models import Account, Role
 
 P = ParamSpec("P")
@@ -69,7 +71,9 @@ def _signed_in(view: Callable[Concatenate[Request, P], R], *, owner_only: bool) 
         if owner_only and not request.user.is_owner:
             raise PermissionDenied
         try:
-            return view(request, *args, **kwargs)
+            # Here and not in a middleware, so that the API, hooks and a download's later chunks never have this zone.
+            with timezone.override(zones.get(request.user.time_zone)):
+                return view(request, *args, **kwargs)
         except ObjectDoesNotExist:
             raise Http404 from None
 

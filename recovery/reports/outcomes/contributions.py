@@ -11,8 +11,8 @@ from uuid import UUID
 from django.db.models import BooleanField, Expression, ExpressionWrapper, F, Q
 from django.db.models.expressions import RawSQL
 from django.db.models.functions import TruncDate
-from django.utils import timezone
 
+from ledger import zones
 from ledger.models import Attempt, Event, Role, Status, Task
 from recovery.agent import reading
 from recovery.engine.models import Step
@@ -80,9 +80,7 @@ def among(ids: Iterable[UUID]) -> RawSQL:
 
 def _add_completions(found: dict[UUID, Contribution], tasks: RawSQL) -> None:
     days: dict[UUID, list[date]] = defaultdict(list)
-    for task_id, day in Event.objects.filter(task__in=tasks, name="task.completed").values_list(
-        "task", TruncDate("at")
-    ):
+    for task_id, day in Event.objects.filter(task__in=tasks, name="task.completed").values_list("task", _day_of("at")):
         days[task_id].append(day)
     conditions = _columns(reading.verified(), Q(submitted_by__role=Role.AGENT, plan=None))
     for task_id, is_verified, is_outside in Task.objects.filter(id__in=tasks).values_list("id", *conditions):
@@ -94,7 +92,7 @@ def _add_sends(found: dict[UUID, Contribution], tasks: RawSQL) -> None:
     sent = audit.that_may_have_arrived(Attempt.objects.filter(operation__task__in=tasks)).order_by()
     conditions = _columns(harms.DUPLICATE, harms.POSSIBLE_DUPLICATE)
     by_operation: dict[tuple[UUID, UUID, bool, bool], list[date]] = defaultdict(list)
-    for row in sent.values_list(TruncDate("began_at"), "operation__task", "operation", *conditions):
+    for row in sent.values_list(_day_of("began_at"), "operation__task", "operation", *conditions):
         by_operation[row[1:]].append(row[0])
     for (task_id, _, is_duplicate, may_be), days in by_operation.items():
         found[task_id].count_each(days, Figure.ATTEMPTS)
@@ -105,7 +103,7 @@ def _add_sends(found: dict[UUID, Contribution], tasks: RawSQL) -> None:
 def _add_breaks(found: dict[UUID, Contribution], tasks: RawSQL) -> None:
     days: dict[UUID, list[date]] = defaultdict(list)
     for each in recoveries.breaks(Q(task__in=tasks), Q(operation__task__in=tasks)):
-        days[each.task_id].append(day := timezone.localdate(each.at))
+        days[each.task_id].append(day := zones.instance_day(each.at))
         found[each.task_id].last_breaks[day] = each.at
     if not days:
         return
@@ -131,6 +129,10 @@ def _volatile(task_ids: Collection[UUID]) -> set[UUID]:
     is_newer = Q(grant_version__grant__standing=True, grant_version__created_at__gt=F("operation__task__created_at"))
     under_newer_terms = (task for task, newer in attempts.values_list("operation__task", *_columns(is_newer)) if newer)
     return {*steps.values_list("task", flat=True), *under_newer_terms}
+
+
+def _day_of(column: str) -> TruncDate:
+    return TruncDate(column, tzinfo=zones.of_instance())
 
 
 def _columns(*conditions: Q) -> list[Expression]:

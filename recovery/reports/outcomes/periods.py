@@ -7,9 +7,9 @@ from functools import cached_property
 
 from django.db.models import DateField, Q
 from django.db.models.functions import Trunc
-from django.utils import timezone
 from django.utils.dateformat import format as format_date
 
+from ledger import zones
 from ledger.errors import Invalid
 
 _USUAL_DAYS = 30
@@ -24,7 +24,7 @@ class Period:
     @classmethod
     def parse(cls, first: str, last: str) -> "Period":
         """Either may be blank. With neither, it is the last 30 days."""
-        end = _date(last, "to") if last else timezone.localdate()
+        end = _date(last, "to") if last else zones.instance_day()
         start = _date(first, "from") if first else end - timedelta(days=_USUAL_DAYS - 1)
         if start > end:
             raise Invalid(f"must not be after the last day, {end}", field="from")
@@ -38,7 +38,7 @@ class Period:
 
     def covers(self, column: str) -> Q:
         days = self.first, self.last + timedelta(days=1)
-        start, end = (timezone.make_aware(datetime.combine(day, time())) for day in days)
+        start, end = (datetime.combine(day, time(), zones.of_instance()) for day in days)
         return Q(**{f"{column}__gte": start, f"{column}__lt": end})
 
     @property
@@ -60,7 +60,7 @@ class Period:
 
     def bucket(self, column: str) -> Trunc:
         """For a query to group by. Its values are among `buckets`."""
-        return Trunc(column, self.unit, output_field=DateField())
+        return Trunc(column, self.unit, output_field=DateField(), tzinfo=zones.of_instance())
 
     def bucket_of(self, day: date) -> date:
         return self.buckets[bisect_right(self.buckets, day) - 1]

@@ -9,8 +9,8 @@ from decimal import Decimal
 from typing import NamedTuple
 
 from django.db import connection
-from django.utils import timezone
 
+from ledger import zones
 from ledger.costs import EXACT
 from recovery.reports.outcomes.models import TotalsBookmark
 
@@ -95,5 +95,5 @@ def _without(ids: Sequence[int], first: int, last: int) -> Iterator[list[int]]:
 
 def _read(sql: str, **values: object) -> list[_Entry]:
     with connection.cursor() as cursor:
-        cursor.execute(sql, values | {"zone": timezone.get_current_timezone_name()})  # type: ignore[arg-type]
+        cursor.execute(sql, values | {"zone": zones.of_instance().key})  # type: ignore[arg-type]
         return [_Entry(row[0], row[1], row[2], Key(*row[3:])) for row in cursor.fetchall()]

@@ -14,8 +14,8 @@ from uuid import UUID
 
 from django.db import connection, transaction
 from django.db.models import Exists, Max, OuterRef
-from django.utils import timezone
 
+from ledger import zones
 from ledger.models import Cost, Head, Unsealed
 from recovery.reports import changes
 from recovery.reports.outcomes import contributions, spending
@@ -115,7 +115,7 @@ def _follow() -> bool:
     bookmark = TotalsBookmark.objects.select_for_update(skip_locked=True).first()
     if bookmark is None:
         return False
-    if bookmark.time_zone != (zone := timezone.get_current_timezone_name()):
+    if bookmark.time_zone != (zone := zones.of_instance().key):
         for model in DailyCount, DailySpend, CountedTask, CountedBreak:
             model.objects.all().delete()
         bookmark = TotalsBookmark(time_zone=zone)
@@ -141,7 +141,7 @@ def _follow() -> bool:
 
 def _bookmark() -> TotalsBookmark:
     """Totals of another time zone's days are of no use. The bookmark is then at the start, and has no id."""
-    stored = TotalsBookmark.objects.filter(time_zone=timezone.get_current_timezone_name()).first()
+    stored = TotalsBookmark.objects.filter(time_zone=zones.of_instance().key).first()
     return stored or TotalsBookmark(id=None)
 
 

@@ -6,11 +6,17 @@ from django import forms
 from django.contrib.auth import password_validation
 from django.http import HttpRequest, QueryDict
 
+from ledger import zones
 from recovery.connectors.email.addresses import Address
 
 
 def posted(request: HttpRequest) -> QueryDict | None:
     return request.POST if request.method == "POST" else None
+
+
+def device_zone(request: HttpRequest) -> str:
+    """As `zone.js` has reported it, or a blank."""
+    return zones.recognized(request.COOKIES.get("capyweb_zone", ""))
 
 
 def new_password(label: str) -> forms.CharField:

@@ -1,4 +1,4 @@
-"""A person's own account. Each change takes their password, so that an unattended browser cannot take it over."""
+"""A person's own account. A change to how they get in takes their password, so an unattended browser is no way in."""
 
 from urllib.parse import quote, urlencode, urlsplit
 
@@ -8,9 +8,10 @@ from django.contrib import messages
 from django.contrib.auth import update_session_auth_hash
 from django.http import HttpResponse
 from django.shortcuts import redirect
+from django.utils import timezone
 from django.utils.safestring import mark_safe
 
-from ledger import vault
+from ledger import accounts, vault, zones
 from ledger.access import passwords, second_factor
 from ledger.errors import Rejected
 from ledger.models import SecondFactor
@@ -52,12 +53,17 @@ class TurnOnForm(ConfirmedForm):
     field_order = ["code"]
 
 
+class ZoneForm(forms.Form):
+    time_zone = forms.ChoiceField(choices=zones.choices, help_text="Choose a city whose clocks show your time.")
+
+
 @page
 def account(request: Request) -> HttpResponse:
     context = {
         "factor": SecondFactor.objects.filter(account=request.user).first(),
         "can_mail": direct.can_mail(),
         "secret": once.take(request),
+        "device_zone": fields.device_zone(request),
     }
     return form_page(request, "account/own.html", context, title="Your account")
 
@@ -79,6 +85,15 @@ def change_email(request: Request) -> HttpResponse:
         passwords.set_email(request.user, email=form.cleaned_data["email"])
         return _done(request, "Your email address is saved." if request.user.email else "You have no email address.")
     return _form(request, form, "Your email address", button="Save")
+
+
+@signed_in_form
+def change_time_zone(request: Request) -> HttpResponse:
+    form = ZoneForm(fields.posted(request), initial={"time_zone": timezone.get_current_timezone_name()})
+    if form.is_valid():
+        accounts.set_time_zone(request.user, form.cleaned_data["time_zone"])
+        return _done(request, f"You now read and type times in {request.user.time_zone}.")
+    return _form(request, form, "Your time zone", button="Save")
 
 
 @signed_in_form

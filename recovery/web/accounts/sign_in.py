@@ -111,6 +111,8 @@ def _awaited(request: HttpRequest) -> Account | None:
 
 def _enter(request: HttpRequest, account: Account, then: str) -> HttpResponse:
     login(request, account, backend="django.contrib.auth.backends.ModelBackend")
+    if not account.time_zone and (zone := fields.device_zone(request)):
+        accounts.set_time_zone(account, zone)
     return redirect(then)
 
 

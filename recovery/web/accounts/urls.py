@@ -12,6 +12,7 @@ urlpatterns = [
     path("settings/account", own.account, name="account"),
     path("settings/account/password", own.change_password, name="change-password"),
     path("settings/account/email", own.change_email, name="change-email"),
+    path("settings/account/time-zone", own.change_time_zone, name="change-time-zone"),
     path("settings/account/second-factor/on", own.turn_on, name="second-factor-on"),
     path("settings/account/second-factor/off", own.turn_off, name="second-factor-off"),
     path("settings/people", people.overview, name="people"),

@@ -5,7 +5,7 @@ from datetime import date, timedelta
 
 import pytest
 from django.db import connection, transaction
-from django.utils import timezone
+from django.test import override_settings
 from django.utils.html import strip_tags
 
 from ledger import accounts
@@ -161,7 +161,7 @@ def test_the_start_form_declares_steps_and_a_rescuer(desk, model, rescuer):
 
 @pytest.mark.parametrize(("last", "unit", "bars"), [("2026-03-31", "day", 3), ("2026-06-30", "week", 15)])
 def test_a_period_is_made_of_whole_days_in_the_instances_time_zone(last, unit, bars):
-    with timezone.override("Europe/Berlin"):
+    with override_settings(TIME_ZONE="Europe/Berlin"):
         period = Period.parse("2026-03-29", last)
         (_, start), (_, end) = sorted(period.covers("at").children)
         assert (start.isoformat(), end.utcoffset()) == ("2026-03-29T00:00:00+01:00", timedelta(hours=2))

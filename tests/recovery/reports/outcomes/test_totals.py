@@ -6,6 +6,7 @@ from unittest import mock
 
 import pytest
 from django.db import connection, transaction
+from django.test import override_settings
 from django.utils import timezone
 
 from ledger import costs
@@ -147,7 +148,7 @@ def test_a_new_time_zone_has_the_days_added_up_again(world, shop, zone):
     world.destination(shop.config())
     world.run()
     follow()
-    with timezone.override(zone):
+    with override_settings(TIME_ZONE=zone):
         assert totals.has_work()
         assert checked(days(0, 0)).completed == 1
 
