@@ -15,3 +15,4 @@ import recovery.notify.models
 import recovery.reports.listing.models
 import recovery.reports.outcomes.models
 import recovery.runtime.models
+import recovery.web.models
