@@ -9,19 +9,18 @@ from django.core.exceptions import ObjectDoesNotExist, PermissionDenied
 from django.http import Http404, HttpRequest, HttpResponse, HttpResponseBase
 from django.utils import timezone
 from django.views.decorators.cache import never_cache
-from django.views.decorators.http import require_http_methods, require_POST, require_safe
-from django_htmx.middleware import HtmxDetails
+from django.views.decorators.http import require_http_methods, require_safe
 
 from ledger import zones
 from ledger.models import Account, Role
+from recovery.web import resending
 
 P = ParamSpec("P")
 R = TypeVar("R", bound=HttpResponseBase)
 
 
-class Request(HttpRequest):
+class Request(resending.FormRequest):
     user: Account
-    htmx: HtmxDetails
 
 
 View = Callable[Concatenate[Request, P], HttpResponse]
@@ -38,7 +37,7 @@ def page(view: View[P]) -> Callable[..., HttpResponse]:
 
 def action(view: View[P]) -> Callable[..., HttpResponse]:
     """Changes something, so it takes an owner's POST."""
-    return require_POST(_signed_in(view, owner_only=True))
+    return resending.post_only(_signed_in(view, owner_only=True))
 
 
 def owner_form(view: View[P]) -> Callable[..., HttpResponse]:
@@ -53,7 +52,7 @@ def signed_in_form(view: Callable[Concatenate[Request, P], R]) -> Callable[..., 
 
 def signed_in_action(view: View[P]) -> Callable[..., HttpResponse]:
     """Changes only the books' own records, so an accountant's POST will do too."""
-    return require_POST(_signed_in(view, owner_only=False))
+    return resending.post_only(_signed_in(view, owner_only=False))
 
 
 def public_form(view: Callable[Concatenate[HttpRequest, P], HttpResponse]) -> Callable[..., HttpResponse]:
@@ -73,7 +72,7 @@ def _signed_in(view: Callable[Concatenate[Request, P], R], *, owner_only: bool) 
         try:
             # Here and not in a middleware, so that the API, hooks and a download's later chunks never have this zone.
             with timezone.override(zones.get(request.user.time_zone)):
-                return view(request, *args, **kwargs)
+                return resending.once(request, lambda: view(request, *args, **kwargs))
         except ObjectDoesNotExist:
             raise Http404 from None
 

@@ -8,13 +8,13 @@ from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect, render
 from django.utils.crypto import constant_time_compare
 from django.utils.http import url_has_allowed_host_and_scheme
-from django.views.decorators.http import require_POST
 
 from ledger import accounts, clock
 from ledger.access import second_factor
 from ledger.errors import Forbidden, Rejected
 from ledger.models import Account
 from recovery.runtime import live
+from recovery.web import resending
 from recovery.web.access import may_see_pages, public_form
 from recovery.web.accounts import fields, throttle
 from recovery.web.rendering import show_rejection
@@ -116,7 +116,7 @@ def _enter(request: HttpRequest, account: Account, then: str) -> HttpResponse:
     return redirect(then)
 
 
-@require_POST
+@resending.post_only
 def sign_out(request: HttpRequest) -> HttpResponse:
     logout(request)
     live.announce()  # which makes this session's sockets notice
