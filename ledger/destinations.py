@@ -5,26 +5,17 @@ from typing import Any
 
 from django.db import transaction
 
-from ledger import events, exact_json, sql, vault
-from ledger.accounts import require_owner
-from ledger.errors import Conflict, Invalid
+from ledger import events, exact_json, services, sql, vault
+from ledger.errors import Invalid
 from ledger.models import Account, Destination, DestinationVersion
 
 _VERSION = sql.Columns(DestinationVersion, "version")
 
 
 @transaction.atomic
-def create(*, name: str, kind: str, config: Mapping[str, Any], account: str, by: Account) -> DestinationVersion:
-    destination, created = Destination.objects.get_or_create(name=name, defaults={"kind": kind})
-    if not created:
-        raise Conflict(f"a destination named {name} already exists", field="name")
-    return configure(destination, config=config, account=account, by=by)
-
-
-@transaction.atomic
 def configure(destination: Destination, *, config: Mapping[str, Any], account: str, by: Account) -> DestinationVersion:
-    require_owner(by)
-    Destination.objects.select_for_update(no_key=True).get(id=destination.id)
+    services.lock(destination, by=by)
+    services.forget_test(destination)
     version = destination.versions.create(
         number=destination.versions.count() + 1,
         encrypted_config=vault.encrypt(exact_json.dumps(config)),
@@ -34,6 +25,18 @@ def configure(destination: Destination, *, config: Mapping[str, Any], account: s
         "destination.configured", by=by, destination=destination.name, kind=destination.kind, version=version.number
     )
     return version
+
+
+@transaction.atomic
+def retitle(destination: Destination, titles: Mapping[str, str], *, by: Account) -> bool:
+    """Replaces the templates, which are by action. Says whether that changed anything."""
+    services.lock(destination, by=by)
+    if (before := destination.titles) == titles:
+        return False
+    destination.titles = dict(titles)
+    destination.save(update_fields=["titles"])
+    services.record(destination, "retitled", by=by, before=before, titles=destination.titles)
+    return True
 
 
 def named(name: str) -> Destination:

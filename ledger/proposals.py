@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
-from ledger import events, exact_json
+from ledger import events, exact_json, titles
 from ledger.models import Destination, DestinationVersion, Instance
 from ledger.money import Money
 
@@ -28,6 +28,14 @@ class Proposal:
     @cached_property
     def digest(self) -> str:
         return digest_of(self.action, self.arguments)
+
+    @property
+    def destination(self) -> Destination:
+        return self.version.destination
+
+    @property
+    def title(self) -> str:
+        return titles.of(self)
 
     def columns(self) -> dict[str, object]:
         message = {"arguments_json": exact_json.dumps(self.arguments), "content": self.content}

@@ -1,10 +1,15 @@
 from django.db import models
 from django.db.models.functions import Now
 
+from ledger.models.services import Service
 
-class Destination(models.Model):
-    name = models.TextField(unique=True)
+
+class Destination(Service):
+    noun = "destination"
+
     kind = models.TextField()
+    # By action, the owner's template. It is no part of a version, since a new version has waiting work judged again.
+    titles = models.JSONField(default=dict, db_default={})
 
 
 class DestinationVersion(models.Model):

@@ -6,7 +6,7 @@ from django.contrib.postgres.fields import ArrayField
 from django.db import models
 from django.db.models import Q
 
-from ledger import exact_json
+from ledger import exact_json, titles
 from ledger.models.destinations import Destination, DestinationVersion
 from ledger.models.grants import GrantVersion
 from ledger.models.tasks import Task
@@ -51,7 +51,7 @@ class WaitingFor(models.TextChoices):
 class Alarm(models.TextChoices):
     DUPLICATE = "duplicate", "It happened twice"
     SEVERAL_RECORDS = "several_records", "The destination holds more than one record of it"
-    NEVER_SENT = "never_sent", "A person confirmed it, but its worker has since reported that it never went through"
+    NEVER_SENT = "never_sent", "A person confirmed it, but it has since turned out that it never went through"
     REVERSED = "reversed", "It failed or was undone at the destination"
     STUCK = "stuck", "An error in Capyweb keeps it from being followed up. The log has the cause"
 
@@ -80,7 +80,7 @@ class Operation(models.Model):
     identity = models.TextField(blank=True, default="", db_default="", db_collation="C")  # equal among its twins
     revision = models.PositiveIntegerField(default=0)  # so that content which is changed back is not what was allowed
     content = models.BinaryField()
-    summary = models.TextField()
+    summary = models.TextField()  # the connector's line, for models and checkpoints. People read `title`
     resources = ArrayField(models.TextField())
     amount = models.TextField(blank=True)  # as it was written: a numeric column would fix the number of decimals
     currency = models.TextField(blank=True)
@@ -154,6 +154,11 @@ class Operation(models.Model):
     @property
     def money(self) -> Money | None:
         return Money.of(self.amount, self.currency) if self.amount else None
+
+    @property
+    def title(self) -> str:
+        """What people read. It needs the destination, and follows its present name."""
+        return titles.of(self)
 
     @property
     def approval_digest(self) -> str:

@@ -48,6 +48,8 @@ class Traits:
     """Its statements may name an effect by another id than the reference."""
     has_webhooks: bool = False
     amounts: Amounts = Amounts.NONE
+    names_resources: bool = True
+    """`Prepared.resources` is never empty. Otherwise it always is."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -57,7 +59,10 @@ class Prepared:
     resources: tuple[str, ...]
     """Whom or what the action reaches, one by one, for the grant to match."""
     summary: str
-    """One line such as "Email ana@acme.example". Accountants see it, so it holds no part of the message."""
+    """One line such as "Email ana@acme.example". Accountants see it, so it holds no part of the message.
+
+    It is also the operation's title, unless its owner or `ledger.titles` has a better one.
+    """
     money: Money | None = None
     incoming: bool = False
     """The money comes in. Otherwise it goes out."""

@@ -21,6 +21,12 @@ from recovery.runtime.models import Worker
 _OWNER = "The demo"
 _REPORT = "month,invoices,total_usd\n2026-11,14,18250.00\n"
 _REFUND = "demo/refund"
+# By name: the display name, and the title among its settings.
+_WORDS = {
+    "crm": ("CRM", {"title": "Report for {recipient} in the CRM"}),
+    "mail": ("Mail", {}),
+    "payments": ("Payments", {"title": "Refund of {amount} to {recipient}"}),
+}
 
 # By key: the goal, the destination, the arguments and the grant's limits.
 TASKS: dict[str, tuple[str, str, dict[str, Any], dict[str, Any]]] = {
@@ -56,9 +62,10 @@ def set_up(practice: Practice) -> None:
     for name, (kind, config) in practice.destinations().items():
         existing = Destination.objects.filter(name=name).first()
         if existing is None:
-            destinations.create(name=name, kind=kind, config=config, by=owner)
+            display_name, title = _WORDS[name]
+            destinations.create(name=name, display_name=display_name, kind=kind, config=config | title, by=owner)
         elif stored.decrypt_config(stored.current_version(existing).encrypted_config) != config:
-            destinations.configure(existing, config=config, by=owner)
+            destinations.configure(existing, config=config | {"title": existing.titles.get("send")}, by=owner)
 
 
 def submit(key: str) -> Task:

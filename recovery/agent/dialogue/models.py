@@ -4,14 +4,15 @@ from django.db import models
 from django.db.models.functions import Now
 
 from ledger.models import Task
+from ledger.models.services import Service
 from recovery.agent.plan_validity import ContextSnapshot
 from recovery.engine.models import Step
 
 
-class Endpoint(models.Model):
+class Endpoint(Service):
     """A model that an owner has set up and named. The API calls it a model, a word that Django has taken."""
 
-    name = models.TextField(unique=True)
+    noun = "model"
 
 
 class EndpointVersion(models.Model):
@@ -69,6 +70,10 @@ class Plan(models.Model):
     def at_work_id(self) -> int:
         """The endpoint that takes the next turn."""
         return (self.rescue_id and self.rescuer_id) or self.endpoint_id
+
+    @property
+    def at_work(self) -> Endpoint:
+        return (self.rescue_id and self.rescuer) or self.endpoint
 
     @property
     def judged_after(self) -> int:

@@ -37,7 +37,12 @@ class AgentConnector(Connector):
         self._config = settings = parse(Config, config)
         settings.check_money()
         self._what = brief(settings.description.strip().rstrip("."))
-        self.traits = Traits(timeout=settings.lease_seconds, account="agent", amounts=settings.amounts)
+        self.traits = Traits(
+            timeout=settings.lease_seconds,
+            account="agent",
+            amounts=settings.amounts,
+            names_resources=settings.resource_field is not None,
+        )
 
     def prepare(self, *, operation_id: str, action: str, arguments: Arguments) -> Prepared:
         resources = self._config.resources(arguments)

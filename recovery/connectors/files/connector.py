@@ -24,7 +24,7 @@ from recovery.connectors.files import fetching, lookup, writing
 from recovery.connectors.files.config import Config, Place, read_arguments
 from recovery.connectors.identity import Identity, Likeness, Scope
 from recovery.connectors.results import LookupResult, Probe, SendResult, Unreadable
-from recovery.connectors.wording import brief
+from recovery.connectors.wording import named
 
 _SETTLE = timedelta(seconds=1)  # a local disk shows a file at once
 
@@ -45,7 +45,7 @@ class FilesConnector(Connector):
     def prepare(self, *, operation_id: str, action: str, arguments: Arguments) -> Prepared:
         order = read_arguments(arguments)
         verb = "Write or replace" if order.overwrite else "Write"
-        return Prepared(content=order.content, resources=(order.path,), summary=f"{verb} {brief(order.path)}")
+        return Prepared(content=order.content, resources=(order.path,), summary=f"{verb} {named(order.path)}")
 
     def send(self, request: Request, last_check: LastCheck) -> SendResult:
         return writing.write(self._config.folder, read_arguments(request.arguments), request, last_check)

@@ -55,15 +55,15 @@ class HttpConnector(Connector):
             has_webhooks=settings.receipts is not None,
             can_list=settings.listing is not None,
             amounts=settings.amounts,
+            names_resources=settings.resource_field is not None,
         )
 
     def prepare(self, *, operation_id: str, action: str, arguments: Arguments) -> Prepared:
         resources, money = self._check(operation_id, arguments)
-        about = f" for {listed(resources)}" if resources else ""
         return Prepared(
             content=exact_json.dumps(self._marked(operation_id, arguments)).encode(),
             resources=resources,
-            summary=f"Send a request to {self._host}{about}",
+            summary=f"Action for {listed(resources)}" if resources else "Action at a web service",
             money=money,
             incoming=self._config.incoming,
         )

@@ -24,15 +24,19 @@ class Target:
         self._connector = destinations.connector(version)
 
     @classmethod
-    def named(cls, name: str, *, agent_may_send: bool = False) -> "Target":
+    def named(cls, name: str) -> "Target":
         destination = stored.named(name)
-        if destinations.is_sent_by_agent(destination) and not agent_may_send:
+        if destinations.is_sent_by_agent(destination):
             raise Invalid(f"{name} is an agent's own tool, which no task can run", field="destination")
         return cls(stored.current_version(destination), proposals.identity())
 
     def prepare(self, *, key: str, action: str, arguments: Arguments) -> proposals.Proposal:
         """The connector, never the caller, says what will be sent, whom it reaches and how much money it moves."""
         destinations.check_action(self.destination, action)
+        return self.read(key=key, action=action, arguments=arguments)
+
+    def read(self, *, key: str, action: str, arguments: Arguments) -> proposals.Proposal:
+        """`prepare`, for an operation that exists already. Its destination may have been archived since."""
         operation_id = proposals.operation_id(self.destination, key, self._instance)
         with inside("arguments"):
             prepared = self._connector.prepare(operation_id=str(operation_id), action=action, arguments=arguments)
@@ -51,10 +55,8 @@ class Target:
         )
 
 
-def prepare(
-    *, destination: str, key: str, action: str, arguments: Arguments, agent_may_send: bool = False
-) -> proposals.Proposal:
-    return Target.named(destination, agent_may_send=agent_may_send).prepare(key=key, action=action, arguments=arguments)
+def prepare(*, destination: str, key: str, action: str, arguments: Arguments) -> proposals.Proposal:
+    return Target.named(destination).prepare(key=key, action=action, arguments=arguments)
 
 
 def propose(task: Task, proposal: proposals.Proposal) -> Operation:
@@ -99,13 +101,8 @@ def follow_settings(operation: Operation, now: datetime) -> bool:
     against those. Once an attempt may have arrived, the operation can no longer change, and fits only if they agree.
     """
     try:
-        proposal = prepare(
-            destination=operation.destination.name,
-            key=operation.key,
-            action=operation.action,
-            arguments=operation.arguments,
-            agent_may_send=True,
-        )
+        target = Target(stored.current_version(operation.destination), proposals.identity())
+        proposal = target.read(key=operation.key, action=operation.action, arguments=operation.arguments)
     except Invalid:
         return False
     if journal.is_untouched(operation):

@@ -124,7 +124,7 @@ def _check_authority(seen: Situation) -> Ready | None:
         if around.has_questions:
             asking.withdraw_question(operation, "It can go ahead without a decision.", facts.now)
         _wait(seen, WaitingFor.AGENT if seen.connector.sent_by_agent else None)
-        if not around.is_paused:
+        if not around.is_paused and operation.destination.is_on:
             return Ready(seen, covered.version)
         journal.note_delayed(operation)
         return None

@@ -54,7 +54,9 @@ def add_destination(request: Request, kind: str) -> HttpResponse:
         except Rejected as error:
             saving.show(form, error, "config.")
         else:
-            return saving.saved(request, made.destination.name, destinations.probe(made.destination), "destinations")
+            return saving.saved(
+                request, made.destination.name, destinations.probe(made.destination, by=request.user), "destinations"
+            )
     return saving.page(request, form, f"Connect a {form.noun}", "destinations", tried=tried)
 
 
@@ -75,13 +77,13 @@ def change_destination(request: Request, name: str) -> HttpResponse:
         except Rejected as error:
             saving.show(form, error, "config.")
         else:
-            return saving.saved(request, name, destinations.probe(destination), "destinations")
+            return saving.saved(request, name, destinations.probe(destination, by=request.user), "destinations")
     return saving.page(request, form, f"Change {name}", "destinations", tried=tried, warning=weakness)
 
 
 @action
 def test_destination(request: Request, name: str) -> HttpResponse:
-    saving.report(request, f"{name}:", destinations.probe(Destination.objects.get(name=name)))
+    saving.report(request, f"{name}:", destinations.probe(Destination.objects.get(name=name), by=request.user))
     return redirect("destinations")
 
 
