@@ -2,7 +2,7 @@ from django.db import migrations, models
 
 
 class Migration(migrations.Migration):
-    dependencies = [("recovery", "0010_outcome_totals")]
+    dependencies = [("recovery", "0011_submissions")]
 
     operations = [
         migrations.AddField("endpoint", "display_name", models.TextField(blank=True, db_default="", default="")),
