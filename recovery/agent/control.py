@@ -33,7 +33,7 @@ def finish(
 ) -> None:
     """Takes a locked task. What it had begun is still reconciled, but nothing more is sent for it."""
     if denied:
-        reason, layer = f"It was denied: {denied.summary}.", Layer.AUTHORITY
+        reason, layer = f"It was denied: {denied.title}.", Layer.AUTHORITY
     if status == Status.FAILED:
         interruptions.note(task, fault or Fault(layer or Layer.MODEL), reason, now, as_of=now)
     if status == Status.STOPPED:

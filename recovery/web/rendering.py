@@ -7,6 +7,7 @@ from django.forms import BaseForm
 from django.http import HttpResponse
 from django.shortcuts import redirect, render
 from django.template.loader import render_to_string
+from django.utils.http import url_has_allowed_host_and_scheme
 from django_htmx.http import HttpResponseClientRedirect
 
 from ledger import events, instance
@@ -25,9 +26,10 @@ def live_page(request: Request, template: str, context: dict[str, Any], *, title
     return _refreshed(request, live) if request.htmx else _framed(request, {"live": live}, title, live["url"])
 
 
-def form_page(request: Request, template: str, context: dict[str, Any], *, title: str) -> HttpResponse:
+def form_page(request: Request, template: str, context: dict[str, Any], *, title: str, url: str = "") -> HttpResponse:
     """Its content is never replaced, so nothing typed into it can be lost. A form with errors makes it a 422."""
-    response = _framed(request, {"content": render_to_string(template, context, request)}, title, request.path)
+    content = render_to_string(template, context, request)
+    response = _framed(request, {"content": content}, title, url or request.get_full_path())
     if any(isinstance(each, BaseForm) and each.errors for each in context.values()):
         response.status_code = 422
     return response
@@ -46,19 +48,32 @@ def go_to(request: Request, url: str) -> HttpResponse:
     return HttpResponseClientRedirect(url) if request.htmx else redirect(url)
 
 
+def way_back(request: Request) -> str:
+    """The page that a button was pressed on."""
+    back = request.POST.get("next", "")
+    return back if back.startswith("/") and url_has_allowed_host_and_scheme(back, None) else "/"
+
+
 def show_rejection(form: BaseForm, error: Rejected, fields: dict[str, str] | None = None) -> None:
     """Puts it beside the form's field. `fields` maps the start of a dotted path to a field of another name."""
     names = {name: name for name in form.fields} | (fields or {})
     paths = [path for path in names if f"{error.field}.".startswith(f"{path}.")]
     if paths:
         form.add_error(names[max(paths, key=len)], f"{error.message[:1].upper()}{error.message[1:].rstrip('.')}.")
+    elif error.field:
+        name = error.field.rpartition(".")[2].replace("_", " ").capitalize()
+        form.add_error(None, f"“{name}” {error.message.rstrip('.')}.")
     else:
-        form.add_error(None, str(error))
+        form.add_error(None, error.message)
 
 
 @page
 def banner(request: Request) -> HttpResponse:
     return _refreshed(request, _banner(request))
+
+
+def new_banner(request: Request) -> HttpResponse:
+    return render(request, "parts/live.html", {"live": _banner(request)})
 
 
 def _banner(request: Request) -> dict[str, str]:

@@ -55,6 +55,7 @@ urlpatterns = [
     path("operations/<uuid:operation_id>/confirm", vouching.confirm_answer, name="confirm-answer"),
     path("operations/<uuid:operation_id>/dispute", vouching.dispute, name="dispute"),
     path("operations/<uuid:operation_id>/reopen", actions.reopen, name="reopen"),
+    path("operations/<uuid:operation_id>/cancel", actions.cancel_send, name="cancel-send"),
     path("operations/<uuid:operation_id>/acknowledge", actions.acknowledge, name="acknowledge"),
     path("questions/<uuid:question_id>", questions.question, name="question"),
     path("questions/<uuid:question_id>/decision", questions.decide, name="decide"),

@@ -6,7 +6,7 @@ from uuid import UUID
 
 from ledger import events, exact_json
 from ledger.grants.coverage import Gap
-from ledger.models import Attempt, Operation
+from ledger.models import Account, Attempt, Operation
 from recovery.engine import ports
 from recovery.engine.questions.models import Decision, Kind, Question
 from recovery.engine.reconcile.changes import codes, sentences
@@ -100,6 +100,13 @@ def withdraw_outdated(seen: Situation) -> None:
         _withdraw_decisions(seen.operation, because, keep=[decision.id for decision in seen.decisions])
 
 
+def take_back(operation: Operation, *, by: Account, now: datetime) -> None:
+    """An owner cancels the decisions that stand, and with them any question that only followed from them."""
+    because = f"{by.name} cancelled it."
+    _withdraw_decisions(operation, because, used_too=True, by=by)
+    withdraw_question(operation, because, now)
+
+
 def use_decisions(seen: Situation, attempt: Attempt | None = None) -> None:
     if unused := [decision.id for decision in seen.decisions if decision.used_at is None]:
         Decision.objects.filter(id__in=unused).update(used_at=seen.facts.now, attempt=attempt)
@@ -111,7 +118,7 @@ def give_back_decisions(attempt: Attempt) -> None:
 
 
 def _withdraw_decisions(
-    operation: Operation, because: str, *, used_too: bool = False, keep: Sequence[int] = ()
+    operation: Operation, because: str, *, used_too: bool = False, keep: Sequence[int] = (), by: Account | None = None
 ) -> None:
     for decision in _standing_decisions(operation.id):
         # An attempt in flight may yet give its decision back.
@@ -119,7 +126,7 @@ def _withdraw_decisions(
         if (unused or used_too) and decision.id not in keep:
             decision.withdrawn_because = because
             decision.save(update_fields=["withdrawn_because"])
-            events.record("decision.withdrawn", operation, question=str(decision.question_id), because=because)
+            events.record("decision.withdrawn", operation, by=by, question=str(decision.question_id), because=because)
 
 
 def _standing_decisions(operation_id: UUID) -> list[Decision]:

@@ -51,7 +51,7 @@ def confirm_answer(*, operation_id: UUID, note: str, by: Account) -> None:
     require_owner(by)
     with locked_operation(operation_id) as (operation, now):
         if not operation.rests_on_its_answer:
-            raise Conflict("This operation is no longer a saved answer that nobody has checked.")
+            raise Conflict("This action is no longer a saved answer that nobody has checked.")
         seen = situation.read(operation, now)
         question = asking.ask(seen, rule.Ask(Kind.OUTCOME, Reason.UNVERIFIED, (Choice.CONFIRM,)))
         _apply(question, _valid_choice(question, Choice.CONFIRM, note), note, by, seen)

@@ -4,15 +4,17 @@ from datetime import timedelta
 from uuid import UUID
 
 from django.db import transaction
+from django.db.models import Exists, OuterRef, Q, QuerySet
 
 from ledger import clock, journal, tasks
 from ledger.accounts import require_owner
 from ledger.errors import Conflict, Invalid
-from ledger.models import Account, Status
+from ledger.models import Account, Attempt, Ending, State, Status
+from ledger.models.tasks import UNFINISHED
 from recovery.engine import ports
 from recovery.engine.operations.locking import locked_operation
 from recovery.engine.questions import asking
-from recovery.engine.questions.models import Question, Reminder
+from recovery.engine.questions.models import Choice, Decision, Question, Reminder
 from recovery.engine.reconcile import review
 from recovery.runtime import live
 
@@ -39,10 +41,39 @@ def reopen(*, operation_id: UUID, by: Account) -> None:
     require_owner(by)
     with locked_operation(operation_id) as (operation, now):
         if not operation.denied:
-            raise Conflict("This operation is not denied.")
+            raise Conflict("This action is not denied.")
         journal.set_denied(operation, denied=False, by=by)
         if operation.task.denied_operation_id == operation.id:  # tasks that only link to it are woken, and follow
             tasks.resume(operation.task, by=by)
+        review.reconsider(operation, now)
+
+
+def awaiting_use() -> QuerySet[Decision]:
+    """The decisions that allow a try which has yet to begin.
+
+    A `refute` is used up when the earlier attempt is cleared, which during a pause is long before anything is sent.
+    """
+    since = Attempt.objects.filter(operation=OuterRef("question__operation"), began_at__gte=OuterRef("at"))
+    is_cleared = Q(choice=Choice.REFUTE, question__operation__state=State.NOT_STARTED)
+    return Decision.objects.filter(
+        Q(used_at=None) | (is_cleared & ~Exists(since.exclude(ending=Ending.NOT_SENT))),
+        withdrawn_because="",
+        question__operation__open=True,
+        question__task__status__in=UNFINISHED,
+    )
+
+
+def cancel_send(*, operation_id: UUID, by: Account) -> None:
+    """Takes back a decision to send, for as long as its attempt has not begun. The question is asked again."""
+    require_owner(by)
+    with locked_operation(operation_id) as (operation, now):
+        waiting = list(awaiting_use().filter(question__operation=operation))
+        if not waiting:
+            raise Conflict("It is too late to cancel: this is no longer waiting to be sent.")
+        if any(decision.used_at for decision in waiting):
+            # "It did not happen" is on record by now, and only a dispute sets what is on record aside.
+            journal.dispute(operation, note="I take back that it did not happen.", by=by, now=now)
+        asking.take_back(operation, by=by, now=now)
         review.reconsider(operation, now)
 
 
@@ -53,7 +84,7 @@ def dispute(*, operation_id: UUID, note: str, by: Account) -> None:
         raise Invalid("must say what is wrong, for the record", field="note")
     with locked_operation(operation_id) as (operation, now):
         if not operation.can_be_disputed:
-            raise Conflict("This operation is not recorded as done or as undone, so there is nothing to dispute.")
+            raise Conflict("This action is not recorded as done or as undone, so there is nothing to dispute.")
         asking.withdraw(operation, f"{by.name} disputed the result.", now)
         journal.dispute(operation, note=note, by=by, now=now)
         if operation.task.status == Status.COMPLETED:  # tasks that only link to it are woken, and follow

@@ -124,7 +124,7 @@ def test_the_buttons_do_what_they_say_and_return_only_to_our_own_pages(world, sh
     browser.post(url["stop"])
     assert fresh(in_doubt).status == "stopped"
     assert "olga stopped the task." in browser.get(url["question"]).text
-    assert "This operation is not denied." in browser.post(url["reopen"], follow=True).text
+    assert "This action is not denied." in browser.post(url["reopen"], follow=True).text
 
 
 def test_a_duplicate_is_shown_until_an_owner_has_seen_it(world, shop):

@@ -1,0 +1,1 @@
+"""What a control would let go. `forecasting.py` is the way in."""

@@ -1,0 +1,108 @@
+"""The most that could go, for work that is too much to rehearse. It only reads, in a few queries however much there is.
+
+It may count too much, and must never count too little. So it rules out only what plainly waits for a person.
+"""
+
+from collections.abc import Collection, Sequence
+from datetime import datetime
+from uuid import UUID
+
+from django.db.models import Q
+
+from ledger import clock
+from ledger.grants import coverage
+from ledger.models import Change, GrantVersion, Operation, Outcome, State, Task, WaitingFor
+from ledger.models.operations import BULKY, BULKY_OF_OPERATION
+from ledger.models.tasks import UNFINISHED
+from recovery.engine.models import Step
+from recovery.engine.questions.models import Kind, Question, Reason
+
+_A_PERSON = (WaitingFor.DECISION, WaitingFor.AUTHORITY)
+
+
+def reach(
+    task_ids: Collection[UUID], *, allowing: Collection[UUID] = (), settling: Collection[UUID] = ()
+) -> tuple[list[Operation], set[UUID]]:
+    """The operations that could go once these tasks go on, and the tasks whose models could.
+
+    A person is about to let the operations in `allowing` go, and to give up those in `settling`.
+    """
+    going: dict[UUID, Operation] = {}
+    models: set[UUID] = set()
+    allowed, given_up, passed = set(allowing), set(settling), set[UUID]()
+    wanted = {*task_ids, *_concerned_by(allowed | given_up)}
+    while wanted := wanted - passed:
+        passed |= wanted
+        steps = _open_steps(wanted)
+        held = _held([step.operation for step in steps], answered=allowed | given_up) - allowed
+        stopped = {step.task_id for step in steps if step.operation_id in given_up and not step.task.has_model}
+        stuck: set[tuple[UUID, int]] = set()
+        for step in steps:
+            is_held = step.operation_id in held or step.operation_id in given_up or step.task_id in stopped
+            if is_held or any((step.task_id, earlier) in stuck for earlier in step.after):
+                stuck.add((step.task_id, step.position))
+            elif step.operation.outcome not in (Outcome.APPLIED, Outcome.PENDING):
+                going[step.operation_id] = step.operation
+        models |= _with_models(wanted)
+        wanted = _concerned_by([step.operation_id for step in steps if (step.task_id, step.position) not in stuck])
+    return list(going.values()), models
+
+
+def awaiting_a_person(operations: Sequence[Operation], now: datetime) -> set[UUID]:
+    """Those with a question that a review would leave open."""
+    asking = [each.id for each in operations if each.waiting_for in _A_PERSON]
+    if not asking:
+        return set()
+    whole = Operation.objects.filter(id__in=asking).select_related("task__grant", "destination")
+    return _needing_a_person(list(whole.defer(*BULKY, "task__goal")), now)
+
+
+def _open_steps(task_ids: Collection[UUID]) -> list[Step]:
+    goes_on = Q(task__status__in=UNFINISHED) | Q(task__denied_operation__denied=False)
+    steps = Step.objects.filter(goes_on, task__in=task_ids, task__parked=False, operation__open=True)
+    steps = steps.select_related("task", "operation__task__grant", "operation__destination")
+    brief = steps.defer(*BULKY_OF_OPERATION, "task__goal", "operation__task__goal")
+    return list(brief.order_by("task__created_at", "task_id", "position"))
+
+
+def _concerned_by(operation_ids: Collection[UUID]) -> set[UUID]:
+    """The tasks that call for these operations, or for one that waits behind them."""
+    calling = Step.objects.filter(operation__in=operation_ids).values_list("task_id", flat=True)
+    behind = Operation.objects.filter(blocked_by__in=operation_ids).values_list("task_id", flat=True)
+    return {*calling, *behind}
+
+
+def _with_models(task_ids: Collection[UUID]) -> set[UUID]:
+    going_on = Task.objects.filter(id__in=task_ids, has_model=True, parked=False, status__in=UNFINISHED)
+    return set(going_on.values_list("id", flat=True))
+
+
+def _held(operations: Sequence[Operation], *, answered: Collection[UUID]) -> set[UUID]:
+    blockers = {each.blocked_by_id for each in operations} - {None, *answered}
+    doubts = Question.objects.filter(operation__in=blockers, closed_at=None, kind=Kind.OUTCOME)
+    in_doubt = set(doubts.filter(operation__state=State.UNKNOWN).values_list("operation_id", flat=True))
+    behind_a_doubt = {each.id for each in operations if each.blocked_by_id in in_doubt}
+    return behind_a_doubt | _needing_a_person(operations, clock.now())
+
+
+def _needing_a_person(operations: Sequence[Operation], now: datetime) -> set[UUID]:
+    ids = [each.id for each in operations]
+    questions = {each.operation_id: each for each in Question.objects.filter(operation__in=ids, closed_at=None)}
+    versions = GrantVersion.objects.filter(grant__in={each.task.grant_id for each in operations})
+    authorized = set(versions.filter(operation__in=ids).values_list("operation_id", flat=True))
+    newest = versions.exclude(change=Change.AUTHORIZED).order_by("grant_id", "-number").distinct("grant_id")
+    bases = {each.grant_id: each for each in newest}
+
+    def needs_a_person(operation: Operation) -> bool:
+        grant, question = operation.task.grant, questions.get(operation.id)
+        if question is None and (operation.effects or operation.task.finished):
+            return False  # it may only be waiting for an answer, or be taken over under another task's grant
+        need = coverage.Need(operation=operation, effects=max(operation.effects, 1))
+        covered = coverage.by_its_terms(grant, bases[grant.id], need, now)
+        if question is None or question.kind == Kind.AUTHORITY:
+            return bool(covered.gaps) and operation.id not in authorized
+        if question.kind == Kind.PERMISSION and (question.changes or question.twin_id):
+            return False  # what it asks depends on other operations
+        return covered.ask_first or question.reason != Reason.ASK_FIRST
+
+    return {each.id for each in operations if needs_a_person(each)}
