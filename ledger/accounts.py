@@ -32,6 +32,24 @@ def require_active(account: Account) -> None:
         raise Conflict(f"{account.name} is deactivated. An owner can reactivate the account.", field="name")
 
 
+def lock_as_owner(by: Account) -> None:
+    """For whatever lets someone in or shuts them out. Take it before any other lock.
+
+    Owners take turns at that, so a request that was under way when its owner was deactivated leaves nothing behind.
+    """
+    require_owner(by)
+    owners = Account.objects.filter(role=Role.OWNER).select_for_update(no_key=True).order_by("id")
+    require_active({each.id: each for each in owners}[by.id])
+
+
+def called(name: str, among: QuerySet[Account]) -> Account | None:
+    """The account with exactly this name, or else the only one whose name differs from it just in case."""
+    name = Account.normalize_username(name)
+    # In Python, because what PostgreSQL takes for the same letter depends on how the database was created.
+    alike = [each for each in among if each.name.casefold() == name.casefold()]
+    return alike[0] if len(alike) == 1 else next((each for each in alike if each.name == name), None)
+
+
 def set_time_zone(account: Account, name: str) -> None:
     """It changes only how this person reads and types times, so it is no event."""
     account.time_zone = zones.parse(name)
@@ -46,13 +64,13 @@ def lock(account_id: int) -> Account:
 def issue_token(*, name: str, role: str, label: str = "", by: Account | None = None) -> str:
     """Creates the account if need be. Only a hash of the token is kept. Without `by`, it is the command line's."""
     if by:
-        require_owner(by)
+        lock_as_owner(by)
         if role == Role.OWNER and name != by.name:
             raise Forbidden("Each owner creates their own tokens.")
     account = lock(ensure(name, role, by=by).id)
     require_active(account)
     token = f"capy_{secrets.token_urlsafe(32)}"
-    stored = Token.objects.create(account=account, digest=_digest(token), label=label)
+    stored = Token.objects.create(account=account, digest=_digest(token), label=label, made_by=by)
     events.record("token.issued", by=by, account=account.name, role=role, token=stored.id, label=label)
     return token
 
@@ -75,9 +93,13 @@ def account_for_token(token: str) -> Account | None:
     return None
 
 
+def with_a_password() -> QuerySet[Account]:
+    """Leaves out those that are deactivated."""
+    return Account.objects.filter(is_active=True).exclude(password__startswith=UNUSABLE_PASSWORD_PREFIX)
+
+
 def owners_who_can_sign_in() -> QuerySet[Account]:
-    owners = Account.objects.filter(role=Role.OWNER, is_active=True)
-    return owners.exclude(password__startswith=UNUSABLE_PASSWORD_PREFIX)
+    return with_a_password().filter(role=Role.OWNER)
 
 
 def needs_first_owner() -> bool:

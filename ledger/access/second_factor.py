@@ -37,10 +37,10 @@ def turn_on(account: Account, *, key: str, code: str) -> list[str]:
     """Returns the recovery codes, of which only fingerprints are kept. Ends the sessions that gave no code."""
     accounts.lock(account.id)
     if is_on(account):
-        raise Conflict("Your second factor is already on.")
+        raise Conflict("Two-step sign-in is already on.")
     step = _step_of(_tidied(code), key, after=0, now=clock.now())
     if step is None:
-        raise Invalid("is not the code that the app should show now. Check the phone's clock", field="code")
+        raise Invalid("that is not the code that the app should show now. Check the phone's clock", field="code")
     codes = [_new_recovery_code() for _ in range(_RECOVERY_CODES)]
     SecondFactor.objects.create(
         account=account,
@@ -69,7 +69,7 @@ def verify(account: Account, code: str) -> None:
     with transaction.atomic(durable=True):
         factor = SecondFactor.objects.select_for_update().filter(account=account).first()
         if factor is None:
-            raise Conflict("Your second factor has just been switched off. Sign in again.")
+            raise Conflict("Two-step sign-in has just been turned off for you. Sign in again.")
         now = clock.now()
         if factor.locked_until and factor.locked_until > now:
             minutes = math.ceil((factor.locked_until - now) / timedelta(minutes=1))
@@ -80,7 +80,7 @@ def verify(account: Account, code: str) -> None:
             factor.locked_until = now + timedelta(minutes=min(2**excess, _LONGEST_WAIT_MINUTES))
         factor.save()
     if not accepted:
-        raise Invalid("is wrong, or has been used. Wait for the app's next one", field="code")
+        raise Invalid("that code is wrong, or has been used. Wait for the app's next one", field="code")
 
 
 def _use(factor: SecondFactor, code: str, now: datetime) -> bool:

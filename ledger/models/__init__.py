@@ -1,4 +1,4 @@
-from ledger.models.accounts import Account, Role, SecondFactor, Token
+from ledger.models.accounts import Account, PasswordLink, Role, SecondFactor, Token
 from ledger.models.costs import Cost, CostKind, Price, Subject, Unpriced
 from ledger.models.destinations import Destination, DestinationVersion
 from ledger.models.events import Event
@@ -33,6 +33,7 @@ __all__ = [
     "MovementKind",
     "Operation",
     "Outcome",
+    "PasswordLink",
     "Price",
     "Restore",
     "Role",

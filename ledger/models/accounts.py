@@ -1,3 +1,6 @@
+from datetime import datetime, timedelta
+
+from django.conf import settings
 from django.contrib.auth.base_user import AbstractBaseUser, BaseUserManager
 from django.contrib.postgres.fields import ArrayField
 from django.core.validators import RegexValidator
@@ -46,8 +49,25 @@ class Token(models.Model):
     digest = models.TextField(unique=True)
     created_at = models.DateTimeField(db_default=Now())
     label = models.TextField(blank=True, default="", db_default="")
+    made_by = models.ForeignKey(Account, models.PROTECT, null=True, related_name="+")  # nobody, on the command line
     last_used_at = models.DateTimeField(null=True)
     revoked_at = models.DateTimeField(null=True)
+
+
+class PasswordLink(models.Model):
+    """Who made a link that sets an account's password, and what became of it. The link itself is stored nowhere."""
+
+    account = models.ForeignKey(Account, models.PROTECT, related_name="links")
+    made_by = models.ForeignKey(Account, models.PROTECT, null=True, related_name="+")
+    requested = models.BooleanField(default=False)  # with "Forgot your password?". If neither, on the command line
+    is_invitation = models.BooleanField()  # the account had no password
+    made_at = models.DateTimeField()
+    ended = models.BooleanField(default=False)  # by anything but its age
+    used = models.BooleanField(default=False)  # a link set the password before this one had ended
+
+    @property
+    def expires_at(self) -> datetime:
+        return self.made_at + timedelta(seconds=settings.PASSWORD_RESET_TIMEOUT)
 
 
 class SecondFactor(models.Model):

@@ -3,19 +3,21 @@
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from datetime import time
-from typing import Annotated
+from typing import Annotated, cast
 from uuid import UUID
 
 from django.db import transaction
 from pydantic import Field, ValidationInfo, field_validator
 
-from ledger import clock, events, inputs, vault
-from ledger.accounts import require_owner
+from ledger import clock, events, inputs, vault, zones
+from ledger.accounts import lock_as_owner
 from ledger.errors import Conflict
-from ledger.models import Account
+from ledger.models import Account, Destination
+from recovery.connectors.email.addresses import Address
 from recovery.notify import outbox, wording
 from recovery.notify.media.base import Settings
-from recovery.notify.media.registry import SETTINGS
+from recovery.notify.media.mailbox import Mailbox
+from recovery.notify.media.registry import SETTINGS, settings_of
 from recovery.notify.models import Channel, Delivery, Medium, Progress, Topic
 from recovery.runtime import live
 
@@ -30,8 +32,16 @@ class Habits(inputs.Input):
     after_minutes: Annotated[int, Field(ge=0, le=MOST_MINUTES)] = 0
     remind_hours: Annotated[int, Field(ge=0, le=7 * 24)] = 0
     head_days: Annotated[int, Field(ge=0, le=30)] = 0
+    time_zone: str = ""
     quiet_from: time | None = None
     quiet_until: Annotated[time | None, Field(validate_default=True)] = None
+
+    @field_validator("time_zone")
+    @classmethod
+    def _is_a_zone(cls, name: str) -> str:
+        if name and not zones.recognized(name):
+            raise ValueError("must name a time zone, such as Europe/Lisbon")
+        return zones.recognized(name)
 
     @field_validator("quiet_until")
     @classmethod
@@ -50,7 +60,7 @@ def read_settings(medium: str, given: Mapping[str, object]) -> Settings:
 
 def add(*, medium: Medium, habits: Habits, settings: Settings, by: Account) -> Channel:
     with _changing(by):
-        channel = Channel(medium=medium, created_at=clock.now())
+        channel = Channel(medium=medium, created_at=clock.now(), made_by=by)
         _store(channel, habits, settings)
         _record("channel.added", channel, by)
     return channel
@@ -60,17 +70,20 @@ def change(*, channel_id: UUID, habits: Habits, settings: Settings | None = None
     """Without `settings`, those that it has are kept."""
     with _changing(by):
         channel = find(channel_id)
+        if settings and channel.medium == Medium.MAILBOX and settings == settings_of(channel):
+            settings = None  # its form shows them, so they come back with each change
         _store(channel, habits, settings)
         if settings:
+            Channel.objects.filter(id=channel.id).update(changed_by=by)
             channel.deliveries.filter(progress=Progress.WAITING).update(due_at=clock.now())
         _record("channel.changed", channel, by)
 
 
-def switch(*, channel_id: UUID, on: bool, by: Account) -> None:
+def switch(*, channel_id: UUID, on: bool, because: str = "", by: Account) -> None:
     with _changing(by):
         channel = find(channel_id)
         if channel.enabled and not on:
-            shut(channel, by=by)
+            shut(channel, because=because, by=by)
         elif on and not channel.enabled:
             channel.enabled, channel.off_because = True, ""
             channel.save()
@@ -111,6 +124,22 @@ def find(channel_id: UUID) -> Channel:
     return Channel.objects.get(id=channel_id, removed=False)
 
 
+def tied_to(account: Account) -> list[Channel]:
+    """Those that are on, and that this person made, last gave an address to, or is told by."""
+    address = account.email and Address.parse(account.email).on_the_wire.casefold()
+    return [
+        each
+        for each in Channel.objects.filter(enabled=True)
+        if account.id in (each.made_by_id, each.changed_by_id) or settings_of(each).recipient().casefold() == address
+    ]
+
+
+def using(destination: Destination) -> list[Channel]:
+    """Those that are on, and send through this mailbox."""
+    switched_on = Channel.objects.filter(enabled=True, medium=Medium.MAILBOX)
+    return [each for each in switched_on if cast(Mailbox, settings_of(each)).mailbox == destination.name]
+
+
 def shut(channel: Channel, *, because: str = "", by: Account | None = None) -> None:
     """Needs the outbox's lock. What was waiting is dropped, since switching on again tells of each open question."""
     channel.enabled, channel.off_because = False, because
@@ -122,8 +151,8 @@ def shut(channel: Channel, *, because: str = "", by: Account | None = None) -> N
 
 @contextmanager
 def _changing(by: Account) -> Iterator[None]:
-    require_owner(by)
     with transaction.atomic():
+        lock_as_owner(by)
         outbox.lock()
         yield
         live.announce()
@@ -131,12 +160,13 @@ def _changing(by: Account) -> Iterator[None]:
 
 def _store(channel: Channel, habits: Habits, settings: Settings | None) -> None:
     if Channel.objects.filter(name=habits.name, removed=False).exclude(id=channel.id).exists():
-        raise Conflict("another channel has this name", field="name")
+        raise Conflict("belongs to another channel", field="name")
     if habits.head_days != channel.head_days:
         channel.head_due_at = clock.now() if habits.head_days else None
     for name, value in habits:
         setattr(channel, name, value)
     if settings:
+        settings.check()
         channel.encrypted = vault.encrypt(settings.model_dump_json())
     channel.save()
     if channel.enabled:  # what was put off under the old habits may be due under the new

@@ -13,9 +13,9 @@ from ledger.models import Head
 from recovery.notify import channels, gathering, heads, outbox, policy, quiet, wording
 from recovery.notify.direct import Mail
 from recovery.notify.media.base import DEADLINE_SECONDS, Failure, Message
-from recovery.notify.media.registry import SETTINGS
+from recovery.notify.media.registry import settings_of
 from recovery.notify.models import Channel, Delivery, Notice, Progress, Topic
-from recovery.runtime import live, runner
+from recovery.runtime import live
 
 log = logging.getLogger(__name__)
 
@@ -23,7 +23,7 @@ CLAIM = timedelta(seconds=3 * DEADLINE_SECONDS)  # by its end, a deliverer that 
 MOST_TRIES = 30  # about a day
 _FIRST_WAIT, _LONGEST_WAIT = timedelta(seconds=30), timedelta(hours=1)
 _KEPT_FOR = timedelta(days=30)
-_INTERRUPTED = "The worker stopped while it was sending."
+_INTERRUPTED = "Capyweb was interrupted while it was sending."
 
 
 @dataclass(frozen=True)
@@ -59,7 +59,7 @@ def claim(channel_id: UUID) -> Claimed | None:
     gathering.gather(channel, now)
     heads.add_if_due(channel, now)
     due = _due(now).filter(channel=channel)
-    if (morning := quiet.end(channel.quiet_from, channel.quiet_until, now)) > now:
+    if (morning := quiet.end(channel.quiet_from, channel.quiet_until, now, channel.zone)) > now:
         due.filter(urgent=False).update(due_at=morning)
     if not (delivery := due.order_by("-urgent", "due_at").first()):
         return None
@@ -84,7 +84,7 @@ def claim(channel_id: UUID) -> Claimed | None:
 def send(claimed: Claimed) -> Failure | None:
     delivery, channel = claimed.delivery, claimed.channel
     try:
-        way = SETTINGS[channel.medium].model_validate_json(vault.decrypt(channel.encrypted))
+        way = settings_of(channel)
         if delivery.topic == Topic.TEST:
             message = wording.of_test(delivery)
         elif delivery.topic == Topic.HEAD:
@@ -97,8 +97,7 @@ def send(claimed: Claimed) -> Failure | None:
             )
         else:
             message = wording.of_notices(delivery, claimed.notices)
-        with runner.waiting():
-            return way.send(message)
+        return way.send(message)
     except Exception as error:
         log.error("A notification failed unexpectedly: %s", type(error).__name__)  # its text may quote a secret
         return Failure("Sending failed unexpectedly.")

@@ -1,9 +1,8 @@
 """Mail to one address, such as a password reset or an invitation, through the first email channel's server."""
 
-from django.db.models import QuerySet
-
 from ledger import clock, inputs, vault
 from ledger.errors import Conflict
+from recovery.notify.media.registry import settings_of
 from recovery.notify.models import Channel, Delivery, Medium, Topic
 from recovery.notify.values import MailAddress
 
@@ -15,14 +14,14 @@ class Mail(inputs.Input):
 
 
 def can_mail() -> bool:
-    return _servers().exists()
+    return server() is not None
 
 
 def mail(*, to: str, subject: str, body: str) -> None:
     """Commits with the caller's transaction. Raises `Invalid` for a bad address, and `Conflict` unless `can_mail`."""
     letter = inputs.parse(Mail, {"to": to, "subject": subject, "body": body})
-    if not (channel := _servers().first()):
-        raise Conflict("No email channel is switched on, so Capyweb cannot send mail.")
+    if not (channel := server()):
+        raise Conflict("No email channel can send, so Capyweb cannot send mail.")
     now = clock.now()
     Delivery.objects.create(
         channel=channel,
@@ -35,5 +34,7 @@ def mail(*, to: str, subject: str, body: str) -> None:
     )
 
 
-def _servers() -> QuerySet[Channel]:
-    return Channel.objects.filter(medium=Medium.EMAIL, enabled=True)
+def server() -> Channel | None:
+    """The oldest email channel that can send. Whoever runs its server can read the links that go through it."""
+    switched_on = Channel.objects.filter(medium__in=[Medium.EMAIL, Medium.MAILBOX], enabled=True)
+    return next((each for each in switched_on if not settings_of(each).obstacle()), None)

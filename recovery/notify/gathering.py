@@ -23,7 +23,7 @@ def gather(channel: Channel, now: datetime) -> None:
     if not ripe(now).filter(channel=channel).exists():
         return
     due = channel.notices.filter(delivery=None, due_at__lte=now)
-    if (morning := quiet.end(channel.quiet_from, channel.quiet_until, now)) > now:
+    if (morning := quiet.end(channel.quiet_from, channel.quiet_until, now, channel.zone)) > now:
         due.update(due_at=morning)
         return
     for topic, notices in sift(channel, list(policy.load(due)[:_MOST_AT_ONCE]), now).items():

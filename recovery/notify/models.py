@@ -1,14 +1,17 @@
 import uuid
+from zoneinfo import ZoneInfo
 
 from django.db import models
 from django.db.models import Q
 
-from ledger.models import Event
+from ledger import zones
+from ledger.models import Account, Event
 from recovery.engine.questions.models import Question
 
 
 class Medium(models.TextChoices):
     EMAIL = "email", "Email"
+    MAILBOX = "mailbox", "Email through a connected mailbox"
     SLACK = "slack", "Slack"
     TELEGRAM = "telegram", "Telegram"
     NTFY = "ntfy", "ntfy"
@@ -45,15 +48,18 @@ class Channel(models.Model):
     medium = models.TextField(choices=Medium)
     encrypted = models.TextField(db_column="sealed")  # its settings; blank once it is removed
     created_at = models.DateTimeField()
+    made_by = models.ForeignKey(Account, models.PROTECT, null=True, related_name="+")
+    changed_by = models.ForeignKey(Account, models.PROTECT, null=True, related_name="+")  # its settings, not its habits
 
     enabled = models.BooleanField(default=True)
-    off_because = models.TextField(blank=True)  # if no person switched it off
+    off_because = models.TextField(blank=True)  # unless someone simply pressed "Switch off"
     removed = models.BooleanField(default=False)
 
     after_minutes = models.PositiveIntegerField(default=0)  # if set, it hears only of questions open for so long
     remind_hours = models.PositiveIntegerField(default=0)  # 0 for never
     quiet_from = models.TimeField(null=True)
     quiet_until = models.TimeField(null=True)
+    time_zone = models.TextField(blank=True, default="", db_default="")  # of whom it tells; blank for the instance's
     head_days = models.PositiveIntegerField(default=0, db_default=0)  # between signed heads; 0 for never
     head_due_at = models.DateTimeField(null=True)
     gathered_at = models.DateTimeField(null=True)  # when notices were last made into a message
@@ -61,6 +67,11 @@ class Channel(models.Model):
     class Meta:
         ordering = ["created_at"]
         constraints = [models.UniqueConstraint(name="channel_name_once", fields=["name"], condition=Q(removed=False))]
+
+    @property
+    def zone(self) -> ZoneInfo:
+        """Of its quiet hours, and of the times in its messages."""
+        return zones.get(self.time_zone)
 
 
 class Delivery(models.Model):
@@ -121,6 +132,7 @@ class Monitor(models.Model):
 
     id = models.SmallIntegerField(primary_key=True, default=1)
     encrypted = models.TextField(db_column="sealed")  # its URL
+    set_by = models.ForeignKey(Account, models.PROTECT, null=True, related_name="+")
     due_at = models.DateTimeField()
     pinged_at = models.DateTimeField(null=True)
     error = models.TextField(blank=True)

@@ -40,7 +40,9 @@ class _Asked:
 def load(notices: QuerySet[Notice]) -> QuerySet[Notice]:
     """With all that judging and wording read."""
     bulky = [f"{cause}__operation__{column}" for cause in ("question", "event") for column in BULKY]
-    related = notices.select_related("question__operation", "question__task", "event__operation", "event__task")
+    related = notices.select_related(
+        "question__operation__destination", "question__task", "event__operation__destination", "event__task"
+    )
     return related.defer(*bulky).order_by("due_at", "id")
 
 

@@ -1,7 +1,9 @@
 """Types of settings that several channels share."""
 
+import ipaddress
 import re
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Annotated
 
 from pydantic import AfterValidator
@@ -17,6 +19,16 @@ def matching(pattern: str, expected: str) -> Callable[[str], str]:
         return text
 
     return check
+
+
+def site(url: str) -> str:
+    """As much of a URL as may be shown. Some services put the secret into the first part of the host's name."""
+    host = UrlTemplate.parse(url).origin.host
+    with suppress(ValueError):
+        return str(ipaddress.ip_address(host))
+    labels = host.rstrip(".").split(".")
+    is_under_country = re.search(r"\.(ac|co|com|edu|gov|ne|net|or|org)\.[a-z]{2}\.?$", host)  # as in acme.co.uk
+    return ".".join(labels[-3 if is_under_country else -2 :])
 
 
 def _address(text: str) -> str:

@@ -4,10 +4,13 @@ import json
 import unicodedata
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from datetime import datetime
+from zoneinfo import ZoneInfo
 
 from django.db.models import Count
+from django.utils.dateformat import format as format_date
 
-from ledger.models import Alarm, Head, Operation, Task
+from ledger.models import Alarm, Destination, Head, Operation, Task
 from ledger.money import Money, totals
 from recovery.books import findings
 from recovery.books.models import Kind
@@ -16,7 +19,7 @@ from recovery.notify.models import Delivery, Notice, Topic
 from recovery.runtime.links import base_url
 
 TEST_TITLE = "A test from Capyweb"
-HEAD_TITLE = "Keep this: the audit trail's signed head"
+HEAD_TITLE = "Keep this: proof of Capyweb's records"
 _MOST_LISTED = 5  # with the cut in `_plain`, this keeps a message within Telegram's and ntfy's 4,096
 _LONGEST = 120
 
@@ -25,9 +28,9 @@ _WORDS: dict[str, tuple[str, str, str]] = {
     Topic.ASKED: ("Needs you", "questions need you", "Decide"),
     Topic.REMINDER: ("Still needs you", "questions still need you", "Decide"),
     Topic.SETTLED: ("Settled, nothing to do", "questions are settled, nothing to do", "Details"),
-    Topic.ALARM: ("Alarm", "alarms", "Look into it"),
-    Topic.PARKED: ("Task parked", "tasks are parked", "Look into it"),
-    Topic.FAILED: ("Task failed", "tasks have failed", "Look into it"),
+    Topic.ALARM: ("Something went wrong", "things went wrong", "Look into it"),
+    Topic.PARKED: ("A task is stuck", "tasks are stuck", "Look into it"),
+    Topic.FAILED: ("A task failed", "tasks have failed", "Look into it"),
 }
 
 
@@ -36,6 +39,7 @@ class _Item:
     task: Task
     operation: Operation | None
     why: str
+    since: datetime | None
     question_id: str | None = None
 
     @property
@@ -44,8 +48,9 @@ class _Item:
 
     @property
     def what(self) -> str:
-        what = _plain(self.operation.summary if self.operation else self.task.goal)
-        return f"{what} ({self.money})" if self.money else what
+        what = _plain(self.operation.title if self.operation else self.task.goal)
+        is_cut_off = self.money and str(self.money) not in what  # a title holds the amount, but may be long
+        return f"{what} ({self.money})" if is_cut_off else what
 
     @property
     def link(self) -> str:
@@ -70,7 +75,11 @@ def of_notices(delivery: Delivery, notices: Sequence[Notice]) -> Message:
     if len(items) == 1:
         (item,) = items
         title, link = f"{one}: {item.what}", item.link
-        lines = [item.why, f"Task: {_plain(item.task.goal)}"]
+        lines = [item.why, f"Task: {_plain(item.task.goal)}"] if item.operation else [item.why]
+        if item.since:
+            lines.append(
+                f"{'Waiting since' if item.question_id else 'When'}: {_time(item.since, delivery.channel.zone)}"
+            )
     else:
         title, link = f"{len(items):,} {several}{_total(items)}", f"{base_url()}/"
         lines = [f"- {item.what}. {item.why}" for item in items[:_MOST_LISTED]]
@@ -81,14 +90,17 @@ def of_notices(delivery: Delivery, notices: Sequence[Notice]) -> Message:
 
 def of_test(delivery: Delivery) -> Message:
     link = f"{base_url()}/"
-    return _message(delivery, TEST_TITLE, ["This channel works. See that its link does too:", link], link, [])
+    return _message(
+        delivery, TEST_TITLE, ["Capyweb can reach you here. Check that this link opens too:", link], link, []
+    )
 
 
 def of_head(delivery: Delivery, head: Head) -> Message:
     link = f"{base_url()}/books/audit-trail"
     lines = [
-        f"There is nothing to do but keep this message. It vouches for the record up to event {head.position:,}.",
-        "To check a bundle against it, save the part from { to } as a file, and run: capyweb verify BUNDLE --head FILE",
+        "There is nothing to do but keep this message. It can prove that nobody has changed the first "
+        f"{head.position:,} entries of the audit trail.",
+        "For whoever checks an export: save the part from { to } as a file, and run: capyweb verify BUNDLE --head FILE",
         "",
         head.document,
         f"Details: {link}",
@@ -101,8 +113,9 @@ def _of_findings(delivery: Delivery, notices: Sequence[Notice]) -> Message:
     names = sorted({notice.event.data["destination"] for notice in notices if notice.event})
     counts = dict(findings.pressing().filter(destination__name__in=names).values_list("kind").annotate(Count("id")))
     lines = [f"- {kind.label}: {counts[kind]:,}" for kind in Kind if kind in counts]
-    title, link = f"The ledger differs from {_plain(', '.join(names))}", f"{base_url()}/books/reconciliation"
-    return _message(delivery, title, ["Open findings:", *lines, "", f"Look into it: {link}"], link, [])
+    labels = ", ".join(each.label for each in Destination.objects.filter(name__in=names).order_by("name"))
+    title, link = f"Capyweb's records differ from those of {_plain(labels)}", f"{base_url()}/books/reconciliation"
+    return _message(delivery, title, ["Not explained yet:", *lines, "", f"Look into it: {link}"], link, [])
 
 
 def _message(delivery: Delivery, title: str, lines: list[str], link: str, items: Sequence[_Item]) -> Message:
@@ -119,17 +132,25 @@ def _message(delivery: Delivery, title: str, lines: list[str], link: str, items:
 
 def _item(notice: Notice) -> _Item:
     if question := notice.question:
-        why = "The destination has shown that it went through."
-        why = why if notice.topic == Topic.SETTLED else question.why
-        return _Item(question.task, question.operation, why, str(question.id))
+        if notice.topic == Topic.SETTLED:
+            why = f"{_plain(question.operation.destination.label)} has shown that it went through."
+            return _Item(question.task, question.operation, why, None, str(question.id))
+        return _Item(question.task, question.operation, question.why, question.asked_at, str(question.id))
     event = notice.event
     assert event
     assert event.task
     if notice.topic == Topic.ALARM:
-        return _Item(event.task, event.operation, f"{Alarm(event.data['alarm']).label}.")
+        return _Item(event.task, event.operation, f"{Alarm(event.data['alarm']).label}.", event.at)
     if notice.topic == Topic.PARKED:
-        return _Item(event.task, None, "It kept losing its worker, so it is no longer tried.")
-    return _Item(event.task, None, "It could not be finished.")  # its reason may quote a destination or a model
+        return _Item(
+            event.task, None, "It was interrupted again and again, so it waits for you to resume it.", event.at
+        )
+    # The reason is left out, since it may quote a destination or a model.
+    return _Item(event.task, None, "It could not be finished.", event.at)
+
+
+def _time(moment: datetime, zone: ZoneInfo) -> str:
+    return f"{format_date(moment.astimezone(zone), 'D j M H:i')} ({zone.key})"
 
 
 def _total(items: Sequence[_Item]) -> str:

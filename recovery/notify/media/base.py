@@ -33,5 +33,20 @@ class Failure:
 
 class Settings(Input):
     @abstractmethod
+    def recipient(self) -> str:
+        """Whom it tells, as far as that can be said without a secret."""
+
+    @abstractmethod
+    def way(self) -> str:
+        """How it tells them, such as "on Telegram"."""
+
+    def check(self) -> None:
+        """Raises `Invalid` if these settings cannot be chosen now. Stored ones are never checked again."""
+
+    def obstacle(self) -> str:
+        """A sentence, if it is known beforehand that nothing can be sent."""
+        return ""
+
+    @abstractmethod
     def send(self, message: Message) -> Failure | None:
-        """One try, within `DEADLINE_SECONDS`."""
+        """One try, within `DEADLINE_SECONDS`. Call it outside any transaction."""

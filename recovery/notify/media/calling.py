@@ -5,6 +5,7 @@ from http import HTTPStatus
 from recovery.connectors.http.exchange import Exchange, NoReply
 from recovery.connectors.http.urls import UrlTemplate
 from recovery.notify.media.base import Failure
+from recovery.runtime import runner
 
 
 def call(method: str, url: str, headers: Mapping[str, str], body: bytes = b"", *, seconds: float) -> Failure | None:
@@ -12,7 +13,8 @@ def call(method: str, url: str, headers: Mapping[str, str], body: bytes = b"", *
     address = UrlTemplate.parse(url)
     exchange = Exchange(address.origin, method, address.render({}), headers, body)
     try:
-        reply = exchange.ask(deadline=time.monotonic() + seconds)
+        with runner.waiting():
+            reply = exchange.ask(deadline=time.monotonic() + seconds)
     except NoReply as why:
         return Failure(f"{str(why).capitalize()}.")
     return None if reply.status < 300 else Failure(f"It answered {reply}.", gone=reply.status == HTTPStatus.GONE)

@@ -28,6 +28,12 @@ class Email(Settings):
             raise ValueError("must be given together with a user name, or both left empty")
         return password
 
+    def recipient(self) -> str:
+        return self.to
+
+    def way(self) -> str:
+        return f"by email, through {self.host}"
+
     def send(self, message: Message) -> Failure | None:
         mode, usual_port = _MODES[self.security]
         login = f"{quote(self.username, safe='')}:{quote(self.password, safe='')}@" if self.username else ""

@@ -13,6 +13,12 @@ _is_webhook = matching(r"https://hooks\.slack\.com/services(/[A-Za-z0-9]{1,100})
 class Slack(Settings):
     url: Annotated[str, AfterValidator(_is_webhook)]
 
+    def recipient(self) -> str:
+        return f"a channel in the workspace {self.url.removeprefix(_SERVICES).partition('/')[0]}"
+
+    def way(self) -> str:
+        return "on Slack"
+
     def send(self, message: Message) -> Failure | None:
         # As text, which Apprise escapes. As Markdown, an agent could write <!channel> or disguise a link.
         return through_apprise.send(

@@ -15,6 +15,12 @@ class Telegram(Settings):
     token: Annotated[str, AfterValidator(_is_token)]
     chat: Annotated[str, AfterValidator(_is_chat)]
 
+    def recipient(self) -> str:
+        return self.chat if self.chat.startswith("@") else f"chat {self.chat}"
+
+    def way(self) -> str:
+        return "on Telegram"
+
     def send(self, message: Message) -> Failure | None:
         url = f"tgram://{self.token}/{quote(self.chat)}"
         return through_apprise.send(url, {"detect": "no", "preview": "no"}, title=message.title, body=message.body)

@@ -13,6 +13,7 @@ from urllib.parse import quote, urlencode
 
 from recovery.notify.media import base
 from recovery.notify.media.base import Failure
+from recovery.runtime import runner
 
 COMMAND = [sys.executable, "-P", str(Path(__file__).with_name("apprise_process.py"))]
 
@@ -22,8 +23,9 @@ def send(url: str, options: Mapping[str, str], *, title: str, body: str, mail_to
     query = urlencode({**options, "redirect": "no", "cto": seconds, "rto": seconds}, quote_via=quote)
     order = {"url": f"{url}?{query}", "title": title, "body": body, "mail_to": mail_to, "seconds": seconds}
     try:
-        # On standard input, because any user of the machine can read a command line.
-        done = subprocess.run(COMMAND, input=json.dumps(order), capture_output=True, text=True, timeout=seconds)
+        with runner.waiting():
+            # On standard input, because any user of the machine can read a command line.
+            done = subprocess.run(COMMAND, input=json.dumps(order), capture_output=True, text=True, timeout=seconds)
     except subprocess.TimeoutExpired:
         done = subprocess.CompletedProcess(COMMAND, -signal.SIGALRM)
     if done.returncode == -signal.SIGALRM:

@@ -11,7 +11,7 @@ from pydantic import Field
 from recovery.notify.media import base
 from recovery.notify.media.base import Failure, Message, Settings
 from recovery.notify.media.calling import call
-from recovery.notify.values import Url
+from recovery.notify.values import Url, site
 
 _PREFIX = "whsec_"
 
@@ -19,6 +19,12 @@ _PREFIX = "whsec_"
 class Webhook(Settings):
     url: Url
     secret: str = Field(default_factory=lambda: _PREFIX + base64.b64encode(secrets.token_bytes(32)).decode())
+
+    def recipient(self) -> str:
+        return f"a program at {site(self.url)}"
+
+    def way(self) -> str:
+        return "by webhook"
 
     def send(self, message: Message) -> Failure | None:
         data = {"title": message.title, "text": message.body, "url": message.link, "items": message.items}

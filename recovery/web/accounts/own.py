@@ -61,6 +61,7 @@ class ZoneForm(forms.Form):
 def account(request: Request) -> HttpResponse:
     context = {
         "factor": SecondFactor.objects.filter(account=request.user).first(),
+        "link": passwords.working_links().filter(account=request.user).order_by("-requested", "id").last(),
         "can_mail": direct.can_mail(),
         "secret": once.take(request),
         "device_zone": fields.device_zone(request),
@@ -82,7 +83,7 @@ def change_password(request: Request) -> HttpResponse:
 def change_email(request: Request) -> HttpResponse:
     form = EmailForm(request, email=request.user.email)
     if form.is_valid():
-        passwords.set_email(request.user, email=form.cleaned_data["email"])
+        passwords.set_email(request.user, email=form.cleaned_data["email"], by=request.user)
         return _done(request, "Your email address is saved." if request.user.email else "You have no email address.")
     return _form(request, form, "Your email address", button="Save")
 
@@ -112,7 +113,7 @@ def turn_on(request: Request) -> HttpResponse:
         else:
             del request.session[_OFFERED_KEY]
             update_session_auth_hash(request, request.user)
-            advice = "Your second factor is on. Each code signs you in once without your phone, so keep them elsewhere."
+            advice = "Two-step sign-in is on. Each code signs you in once without your phone, so keep them elsewhere."
             return once.show_at(request, "account", once.Secret("Your recovery codes", "\n".join(codes), advice))
     uri = _key_uri(request.user.name, key)
     context = {
@@ -121,7 +122,7 @@ def turn_on(request: Request) -> HttpResponse:
         "uri": uri,
         "qr": mark_safe(segno.make(uri, micro=False).svg_inline(scale=4, light="#fff", svgclass=None, lineclass=None)),
     }
-    return form_page(request, "account/turn_on.html", context, title="Turn on a second factor")
+    return form_page(request, "account/turn_on.html", context, title="Turn on two-step sign-in")
 
 
 @signed_in_form
@@ -131,8 +132,8 @@ def turn_off(request: Request) -> HttpResponse:
     form = ConfirmedForm(request)
     if form.is_valid():
         second_factor.turn_off(request.user, by=request.user)
-        return _done(request, "Your second factor is off. Your password alone signs you in.")
-    return _form(request, form, "Turn off your second factor", button="Turn off")
+        return _done(request, "Two-step sign-in is off. Your password alone signs you in.")
+    return _form(request, form, "Turn off two-step sign-in", button="Turn off")
 
 
 def _key_uri(name: str, key: str) -> str:

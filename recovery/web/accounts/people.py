@@ -11,7 +11,7 @@ from django.shortcuts import redirect
 from django.views.decorators.http import require_safe
 
 from ledger import accounts
-from ledger.access import people
+from ledger.access import passwords, people
 from ledger.access.passwords import Link
 from ledger.errors import Rejected
 from ledger.models import Account, Role, SecondFactor, Token
@@ -19,31 +19,35 @@ from recovery.agent import reading
 from recovery.runtime import live
 from recovery.web import actions
 from recovery.web.access import Request, action, owner_form
-from recovery.web.accounts import fields, mail, once
+from recovery.web.accounts import fields, leftovers, mail, once
 from recovery.web.rendering import form_page, show_rejection
 
 
 class InviteForm(forms.Form):
-    name = forms.CharField(max_length=100, help_text="They sign in with it, and the record names them by it.")
+    name = forms.CharField(max_length=100, help_text="They sign in with it, and it is shown beside all that they do.")
     role = forms.ChoiceField(
         choices=[
-            (Role.ACCOUNTANT, "Accountant: reads the record, without the text of messages"),
-            (Role.OWNER, "Owner: decides, gives authority and manages everyone, you included"),
+            (Role.ACCOUNTANT, "Accountant: sees what was done and paid, but not what messages said"),
+            (Role.OWNER, "Owner: can do all that you can, and can also deactivate you"),
         ],
         initial=Role.ACCOUNTANT,
         widget=forms.RadioSelect,
     )
-    email = fields.email("The link is also mailed there, if Notifications has an email channel.")
+    email = fields.email("The invitation is also mailed there, if Capyweb can send email.")
 
 
 class TokenForm(forms.Form):
-    label = forms.CharField(max_length=100, help_text="Where it will be used, so that you know which one to revoke.")
+    label = forms.CharField(
+        label="Where will it be used?",
+        max_length=100,
+        help_text="Such as “Support bot”, so that you know it in the list.",
+    )
     role = forms.ChoiceField(
         label="Who is it for?",
         choices=[
-            (Role.AGENT, "An agent: submits tasks, and reads only its own"),
-            (Role.ACCOUNTANT, "An accountant: reads the record, without the text of messages"),
-            (Role.OWNER, "Me: does all that an owner can, with no second factor"),
+            (Role.AGENT, "An agent: starts tasks, and sees only its own"),
+            (Role.ACCOUNTANT, "An accountant: sees what was done and paid, but not what messages said"),
+            (Role.OWNER, "Me: does all that I can, with no password or code"),
         ],
         initial=Role.AGENT,
         widget=forms.RadioSelect,
@@ -66,11 +70,17 @@ def overview(request: Request) -> HttpResponse:
     with reading.snapshot():
         everyone = Account.objects.annotate(has_factor=Exists(SecondFactor.objects.filter(account=OuterRef("id"))))
         everyone = everyone.order_by("-is_active", "name")
+        # All of an account's links end together, and the newest lasts longest. One that an owner made says most.
+        links = {each.account_id: each for each in passwords.working_links().order_by("-requested", "id")}
+        tokens = Token.objects.filter(revoked_at=None).select_related("account", "made_by")
         context = {
             "secret": secret,
-            "people": everyone.exclude(role=Role.AGENT),
+            "people": [
+                (each, links.get(each.id), [] if each.is_active else leftovers.of(each, viewer=request.user))
+                for each in everyone.exclude(role=Role.AGENT)
+            ],
             "agents": everyone.filter(role=Role.AGENT),
-            "tokens": Token.objects.filter(revoked_at=None).select_related("account").order_by("-id"),
+            "tokens": tokens.order_by("-id"),
         }
         return form_page(request, "account/people.html", context, title="People and tokens")
 
@@ -107,7 +117,7 @@ def new_token(request: Request) -> HttpResponse:
         except Rejected as error:
             show_rejection(form, error)
         else:
-            advice = "A program sends it to the API in the header Authorization: Bearer TOKEN."
+            advice = "Give it to whoever sets up the program, which sends it in the header Authorization: Bearer TOKEN."
             return once.show_at(request, "people", once.Secret(f"Token for {name}", token, advice))
     return _form(request, form, "Create a token", button="Create the token")
 
@@ -134,7 +144,7 @@ def _button(service: Callable[..., None], done: str) -> Callable[..., HttpRespon
     return actions.button(serve, done, then="people")
 
 
-deactivate = _button(people.deactivate, "The account is deactivated. Its sessions, links and tokens have ended.")
+cancel_link = _button(people.cancel_links, "The link no longer works.")
 reactivate = _button(people.reactivate, "The account is active again. Its earlier links and tokens stay ended.")
 switch_off_second_factor = _button(people.switch_off_second_factor, "Their password alone now signs them in.")
-revoke_token = _button(accounts.revoke_token, "The token is revoked.")
+revoke_token = _button(accounts.revoke_token, "The token no longer works.")

@@ -10,7 +10,7 @@ from django.utils.crypto import constant_time_compare
 from django.utils.http import url_has_allowed_host_and_scheme
 
 from ledger import accounts, clock
-from ledger.access import second_factor
+from ledger.access import passwords, second_factor
 from ledger.errors import Forbidden, Rejected
 from ledger.models import Account
 from recovery.runtime import live
@@ -40,7 +40,7 @@ class FirstOwnerForm(forms.Form):
     name = forms.CharField(
         label="Your name",
         max_length=100,
-        help_text="You sign in with it, and the record names you by it.",
+        help_text="You sign in with it, and it is shown beside all that you do.",
         widget=forms.TextInput({"autocomplete": "username", "autofocus": True}),
     )
     password = fields.new_password("Password")
@@ -59,7 +59,7 @@ def sign_in(request: HttpRequest) -> HttpResponse:
 
 
 def _account_for(request: HttpRequest, username: str, password: str) -> Account:
-    account = throttle.check_password(request, name=Account.normalize_username(username), password=password)
+    account = throttle.check_password(request, name=username, password=password)
     if account is None:
         raise forms.ValidationError("That name and password do not match.")
     if not may_see_pages(account):
@@ -111,6 +111,7 @@ def _awaited(request: HttpRequest) -> Account | None:
 
 def _enter(request: HttpRequest, account: Account, then: str) -> HttpResponse:
     login(request, account, backend="django.contrib.auth.backends.ModelBackend")
+    passwords.note_sign_in(account)
     if not account.time_zone and (zone := fields.device_zone(request)):
         accounts.set_time_zone(account, zone)
     return redirect(then)

@@ -11,16 +11,19 @@ from django.core.exceptions import ValidationError
 from django.db import connection, transaction
 from django.http import HttpRequest, HttpResponse
 
-from ledger import vault
+from ledger import accounts, vault
 from ledger.models import Account
 
 
 def check_password(request: HttpRequest, *, name: str, password: str) -> Account | None:
     """Raises `ValidationError` during a lock-out, whether or not the password is right."""
+    meant = accounts.called(name, accounts.with_a_password())
+    credentials = {"username": meant.name if meant else Account.normalize_username(name), "password": password}
+    turn = f"{counted_address(request)} {counted_name(request, credentials)}"
     with transaction.atomic(), connection.cursor() as cursor:
         # Axes looks at the count first and raises it afterwards, so guesses sent together must take turns.
-        cursor.execute("SELECT pg_advisory_xact_lock(hashtextextended(%s, 0))", [f"{counted_address(request)} {name}"])
-        account = authenticate(request, username=name, password=password)
+        cursor.execute("SELECT pg_advisory_xact_lock(hashtextextended(%s, 0))", [turn])
+        account = authenticate(request, **credentials)
     if getattr(request, "axes_locked_out", False):
         minutes = settings.AXES_COOLOFF_TIME // timedelta(minutes=1)
         raise ValidationError(f"Too many wrong passwords. Try again in {minutes} minutes, or reset your password.")
@@ -32,8 +35,13 @@ def forgive(account: Account) -> None:
 
 
 def counted_name(request: HttpRequest, credentials: dict[str, Any]) -> str:
-    """A fingerprint, because people type their password into the wrong field."""
-    return vault.fingerprint(credentials["username"])
+    """A fingerprint, because people type their password into the wrong field.
+
+    All spellings of a name share one count, whether or not it is anyone's. Two accounts never do, or signing in to one
+    would wipe out the guesses at the other.
+    """
+    name = credentials["username"]
+    return vault.fingerprint(name if accounts.with_a_password().filter(name=name).exists() else name.casefold())
 
 
 def counted_address(request: HttpRequest) -> str:

@@ -1,6 +1,6 @@
 from django.urls import path
 
-from recovery.web.accounts import own, people, reset, sign_in
+from recovery.web.accounts import own, people, removal, reset, sign_in
 
 urlpatterns = [
     path("sign-in", sign_in.sign_in, name="sign-in"),
@@ -18,8 +18,9 @@ urlpatterns = [
     path("settings/people", people.overview, name="people"),
     path("settings/people/invite", people.invite, name="invite"),
     path("settings/people/<int:account_id>/link", people.new_link, name="new-link"),
+    path("settings/people/<int:account_id>/link/cancel", people.cancel_link, name="cancel-link"),
     path("settings/people/<int:account_id>/second-factor/off", people.switch_off_second_factor, name="clear-factor"),
-    path("settings/people/<int:account_id>/deactivate", people.deactivate, name="deactivate"),
+    path("settings/people/<int:account_id>/deactivate", removal.deactivate, name="deactivate"),
     path("settings/people/<int:account_id>/reactivate", people.reactivate, name="reactivate"),
     path("settings/people/tokens/new", people.new_token, name="new-token"),
     path("settings/people/tokens/<int:token_id>/revoke", people.revoke_token, name="revoke-token"),

@@ -1,8 +1,13 @@
 """The forms for a channel and the heartbeat. They only collect text: `recovery.notify` says what is valid."""
 
+from typing import Any, cast
+
 from django import forms
 
+from ledger import zones
+from ledger.models import Destination
 from recovery.notify.channels import LONGEST_NAME, MOST_MINUTES
+from recovery.notify.media import mailbox
 from recovery.notify.models import Medium
 from recovery.web.forms.base import plain
 
@@ -21,23 +26,37 @@ def _time(label: str) -> forms.TimeField:
 
 class HabitsForm(forms.Form):
     name = forms.CharField(max_length=LONGEST_NAME, help_text="Whom it reaches, such as “Maya's phone”.")
-    remind_hours = forms.TypedChoiceField(label="Remind of open questions", choices=_REMINDERS, coerce=int, initial=24)
+    remind_hours = forms.TypedChoiceField(
+        label="Remind them of open questions", choices=_REMINDERS, coerce=int, initial=24
+    )
     after_minutes = forms.IntegerField(
-        label="Only if a question is still open after (minutes)",
-        help_text="For a second person, who steps in when the first has not. They hear of no alarms or failed tasks.",
+        label="Minutes to wait before telling them",
+        help_text=(
+            "For a second person, who steps in when the first has not. "
+            "They then hear only of questions that are still open, and of nothing else."
+        ),
         required=False,
         min_value=0,
         max_value=MOST_MINUTES,
     )
     head_days = forms.TypedChoiceField(
-        label="Send the audit trail's signed head",
-        help_text="Whoever keeps these messages can later prove that the record was not rewritten.",
+        label="Send proof of the records",
+        help_text="Whoever keeps these messages can later prove that nobody has changed the audit trail.",
         choices=_HEADS,
         coerce=int,
         required=False,
     )
+    time_zone = forms.ChoiceField(
+        label="Their time zone",
+        choices=zones.choices,
+        required=False,
+        help_text="For the quiet hours, and for the times in messages.",
+    )
     quiet_from = _time("Quiet from")
     quiet_until = _time("Quiet until")
+
+    def clean_time_zone(self) -> str:
+        return str(self.cleaned_data["time_zone"] or self.initial["time_zone"])
 
     def clean_head_days(self) -> int:
         return self.cleaned_data["head_days"] or 0
@@ -77,6 +96,23 @@ class EmailForm(ConnectionForm):
     )
 
 
+class MailboxForm(ConnectionForm):
+    to = _text("Send to", "One address. Add another channel for another person.")
+    mailbox = forms.ChoiceField(
+        label="Send through",
+        help_text="Messages follow any change to this mailbox. None go out while it is switched off or archived.",
+    )
+
+    def __init__(self, *arguments: Any, **options: Any) -> None:
+        super().__init__(*arguments, **options)
+        # The present one is offered even once it is archived, or saving would move the channel to another unnoticed.
+        offered = mailbox.connected() | Destination.objects.filter(name=self.initial.get("mailbox"))
+        cast(forms.ChoiceField, self.fields["mailbox"]).choices = [
+            (each.name, each.label if each.is_on else f"{each.label} ({each.get_status_display().lower()})")
+            for each in offered
+        ]
+
+
 class SlackForm(ConnectionForm):
     url = _text("Webhook URL", "In a Slack app of your own, turn on Incoming Webhooks and add one for a channel.")
 
@@ -98,11 +134,14 @@ class WebhookForm(ConnectionForm):
 
 
 class HeartbeatForm(forms.Form):
-    url = _text("Heartbeat URL", "From a monitor that expects a request every minute, such as Healthchecks.")
+    url = _text(
+        "The monitor's address (URL)", "From a service that expects to be called every minute, such as Healthchecks."
+    )
 
 
 CONNECTIONS: dict[str, type[ConnectionForm]] = {
     Medium.EMAIL: EmailForm,
+    Medium.MAILBOX: MailboxForm,
     Medium.SLACK: SlackForm,
     Medium.TELEGRAM: TelegramForm,
     Medium.NTFY: NtfyForm,

@@ -9,12 +9,15 @@ from django.contrib import messages
 from django.db.models import Prefetch
 from django.http import Http404, HttpResponse
 from django.shortcuts import redirect
+from django.utils import timezone
 from django.views.decorators.http import require_safe
 
 from ledger import inputs
 from ledger.errors import Rejected
-from recovery.notify import channels, heartbeat, status
+from recovery.notify import channels, direct, heartbeat, status
+from recovery.notify.media import mailbox
 from recovery.notify.media.base import Settings
+from recovery.notify.media.registry import settings_of
 from recovery.notify.media.webhook import Webhook
 from recovery.notify.models import Channel, Delivery, Medium, Monitor, Topic
 from recovery.runtime.links import base_url
@@ -33,12 +36,18 @@ def overview(request: Request) -> HttpResponse:
     last_test = Delivery.objects.filter(topic=Topic.TEST).order_by("-created_at")[:1]
     failed = list(status.failures().select_related("channel")[:_SHOWN])
     others = Delivery.objects.exclude(id__in=[each.id for each in failed]).select_related("channel")
+    listed = Channel.objects.filter(removed=False).select_related("made_by", "changed_by")
+    monitor = Monitor.objects.select_related("set_by").first()
     context = {
-        "channels": Channel.objects.filter(removed=False).prefetch_related(Prefetch("deliveries", last_test, "tests")),
-        "media": Medium.choices,
+        "channels": [
+            (each, settings_of(each)) for each in listed.prefetch_related(Prefetch("deliveries", last_test, "tests"))
+        ],
+        "mail_server": direct.server(),
+        "has_mailbox": mailbox.connected().exists(),
         "failed": failed,
         "recent": others.order_by("-created_at")[:_SHOWN],
-        "monitor": Monitor.objects.first(),
+        "monitor": monitor,
+        "monitor_site": monitor and heartbeat.recipient(monitor),
         "base_url": base_url(),
         "only_local": _is_loopback(base_url()),
     }
@@ -49,6 +58,9 @@ def overview(request: Request) -> HttpResponse:
 def add(request: Request, medium: str) -> HttpResponse:
     if medium not in Medium.values:
         raise Http404
+    if medium == Medium.MAILBOX and not mailbox.connected().exists():
+        messages.info(request, "No mailbox is connected yet, so this needs a mail server's settings.")
+        return redirect("add-channel", Medium.EMAIL)
     return _channel_form(request, Medium(medium), None)
 
 
@@ -67,9 +79,9 @@ def set_heartbeat(request: Request) -> HttpResponse:
         except Rejected as error:
             show_rejection(form, error)
         else:
-            messages.success(request, "The heartbeat is set.")
+            messages.success(request, "Saved. The monitor is called from now on.")
             return redirect("notifications")
-    return form_page(request, "notifications/heartbeat.html", {"form": form}, title="Heartbeat")
+    return form_page(request, "notifications/heartbeat.html", {"form": form}, title="If Capyweb goes down")
 
 
 @require_safe
@@ -83,10 +95,16 @@ def webhook_secret(request: Request) -> HttpResponse:
 def _channel_form(request: Request, medium: Medium, channel: Channel | None) -> HttpResponse:
     posted = request.POST if request.method == "POST" else None
     stored = {name: getattr(channel, name) for name in HabitsForm.base_fields} if channel else {}
-    form = HabitsForm(posted, initial=stored | {"after_minutes": stored.get("after_minutes") or None})
-    connection, settings = CONNECTIONS[medium](posted), None
+    zone = channel.zone.key if channel else timezone.get_current_timezone_name()
+    form = HabitsForm(
+        posted, initial=stored | {"after_minutes": stored.get("after_minutes") or None, "time_zone": zone}
+    )
+    present, settings = settings_of(channel) if channel else None, None
+    has_secrets = medium != Medium.MAILBOX
+    shown = (None if has_secrets else present.model_dump()) if present else {"to": request.user.email}
+    connection = CONNECTIONS[medium](posted, initial=shown)
     if channel and not connection.is_filled_in:
-        connection = CONNECTIONS[medium]()
+        connection = CONNECTIONS[medium](initial=shown)
     if connection.is_valid():
         try:
             settings = channels.read_settings(medium, connection.cleaned_data)
@@ -100,11 +118,19 @@ def _channel_form(request: Request, medium: Medium, channel: Channel | None) -> 
             elif settings:
                 channels.add(medium=medium, habits=habits, settings=settings, by=request.user)
         except Rejected as error:
-            show_rejection(form, error)
+            show_rejection(connection if error.field in connection.fields else form, error)
         else:
             return _saved(request, settings)
-    title = f"Edit {channel.name}" if channel else f"New {medium.label} channel"
-    context = {"form": form, "connection": connection, "channel": channel, "title": title}
+    title = f"Edit {channel.name}" if channel else f"New channel: {medium.label}"
+    context = {
+        "form": form,
+        "connection": connection,
+        "channel": channel,
+        "present": present if has_secrets else None,
+        "offers_mailbox": not channel and medium == Medium.EMAIL and mailbox.connected().exists(),
+        "offers_server": not channel and medium == Medium.MAILBOX,
+        "title": title,
+    }
     return form_page(request, "notifications/channel.html", context, title=title)
 
 
@@ -135,4 +161,4 @@ switch_on = _button(
 switch_off = _button(partial(channels.switch, on=False), "The channel is off.")
 remove = _button(channels.remove, "The channel is removed, and its settings are erased.")
 retry = _button(channels.retry, "It is being tried again.")
-stop_heartbeat = _button(heartbeat.stop, "The heartbeat is stopped.")
+stop_heartbeat = _button(heartbeat.stop, "The monitor is no longer called.")

@@ -1,6 +1,7 @@
 """Who is told what, and when. Webhooks stand for every channel, and the receiver does the counting."""
 
 from datetime import UTC, datetime, time, timedelta
+from zoneinfo import ZoneInfo
 
 import pytest
 from django.db import transaction
@@ -39,7 +40,8 @@ def test_a_question_is_told_once_with_what_how_much_and_a_link_but_no_body(world
     let_pass(world, days=3)
     (request,) = receiver.requests
     data = request.json["data"]
-    assert data["title"] == f"Needs you: {operation(task).summary} (1,200.00 USD)"
+    assert data["title"] == f"Needs you: {operation(task).title}"
+    assert data["title"].count("1,200.00 USD") == 1
     assert data["url"] == f"https://capyweb.example/questions/{question(task).id}"
     assert (data["items"][0]["amount"], data["url"] in data["text"]) == ("1200.00", True)
     assert b"private words" not in request.body
@@ -242,7 +244,22 @@ def test_quiet_hours_hold_messages_and_send_them_as_one_but_let_a_test_through(w
         ("22:00", "02:30", "2027-10-31 01:10", "2027-10-31 01:30"),  # and here it comes for the second time
     ],
 )
-@override_settings(TIME_ZONE="Europe/Berlin")
 def test_quiet_hours_follow_the_wall_clock(start, until, now, end):
-    found = quiet.end(time.fromisoformat(start), time.fromisoformat(until), datetime.fromisoformat(f"{now}Z"))
+    hours = time.fromisoformat(start), time.fromisoformat(until)
+    found = quiet.end(*hours, datetime.fromisoformat(f"{now}Z"), ZoneInfo("Europe/Berlin"))
     assert found == datetime.fromisoformat(f"{end}Z")
+
+
+@pytest.mark.parametrize(("own", "instance"), [("Asia/Tokyo", "UTC"), ("", "Asia/Tokyo")])
+def test_quiet_hours_and_times_are_in_the_channels_zone_or_else_the_instances(world, shop, receiver, own, instance):
+    tokyo = ZoneInfo("Asia/Tokyo")
+    start, until = ((world.now() + timedelta(hours=hours)).astimezone(tokyo).time() for hours in (-1, 2))
+    with override_settings(TIME_ZONE=instance):
+        webhook(world, receiver, quiet_from=start, quiet_until=until, time_zone=own)
+        asked_at = question(asking(world, shop)).asked_at.astimezone(tokyo)
+        let_pass(world, minutes=115)
+        assert receiver.requests == []
+        let_pass(world, minutes=10)
+    (told,) = (request.json for request in receiver.requests)
+    assert f"Waiting since: {asked_at:%a} {asked_at.day} {asked_at:%b %H:%M} (Asia/Tokyo)" in told["data"]["text"]
+    assert told["timestamp"].endswith("+00:00")

@@ -20,6 +20,7 @@ def olga(world):
 @pytest.fixture
 def mail_server(world):
     """Enough of an email channel for mail to reach the outbox."""
-    from recovery.notify.models import Channel, Medium
+    from tests.recovery.notify.scenes import add
 
-    Channel.objects.create(name="mail", medium=Medium.EMAIL, created_at=world.now())
+    settings = {"host": "127.0.0.1", "security": "none", "sender": "capyweb@firm.example", "to": "team@firm.example"}
+    return add(world, "email", settings, name="mail")

@@ -92,11 +92,16 @@ def test_the_command_lets_in_an_owner_who_is_locked_out_behind_a_proxy_and_has_l
 def test_an_invited_owner_joins_on_a_phone_turns_on_a_second_factor_and_signs_in_with_it(instance, owner):
     link = shown(post(owner, "/settings/people/invite", name=LONG_NAME, role="owner"))
     with opened(instance.url, width=PHONE) as page:
+        page.context.new_cdp_session(page).send("Emulation.setTimezoneOverride", {"timezoneId": "Asia/Kolkata"})
         page.goto(link)
         page.get_by_label("New password").fill(PASSWORD)
         page.keyboard.press("Enter")
         page.wait_for_url("/")
+        expect(page.locator("footer")).to_contain_text("Asia/Kolkata")
         page.goto("/settings/people")
+        assert_usable(page)
+        page.get_by_role("group", name="olga").get_by_role("link", name="Deactivate").click()
+        expect(page.get_by_role("heading", name="Deactivate olga")).to_be_visible()
         assert_usable(page)
 
         page.get_by_role("link", name="Your account").click()
@@ -109,7 +114,7 @@ def test_an_invited_owner_joins_on_a_phone_turns_on_a_second_factor_and_signs_in
         recovery_code = page.locator("#secret").inner_text().split()[0]
 
         page.get_by_role("button", name="Sign out").click()
-        page.get_by_label("Name").fill(LONG_NAME)
+        page.get_by_label("Name").fill(LONG_NAME.upper())
         page.get_by_label("Password").fill(PASSWORD)
         page.keyboard.press("Enter")
         page.get_by_label("Code").fill(recovery_code)

@@ -1,6 +1,7 @@
 import pytest
 from django.test import override_settings
 
+from ledger.access import people
 from tests.browser import PASSWORD
 from tests.recovery.web.accounts import visits
 from tests.recovery.web.accounts.visits import NEW_PASSWORD, is_in, link_in, outbox, person, shown, sign_in, signed_in
@@ -83,3 +84,10 @@ def test_a_link_is_for_one_account_is_replaced_by_the_next_and_expires(world, ol
     assert browser.get(link).status_code == 200
     world.skip(hours=2)
     assert browser.post(link, {"password": NEW_PASSWORD}).status_code == 410
+
+
+@pytest.mark.usefixtures("mail_server")
+def test_a_name_in_another_case_is_understood_here_and_on_the_command_line():
+    ana = person("Ana", email="ana@firm.example")
+    forget("ANA")
+    assert ([letter["to"] for letter in outbox()], people.named("ana")) == (["ana@firm.example"], ana)

@@ -137,13 +137,13 @@ def test_of_two_owners_who_deactivate_each_other_one_is_left(olga):
 def test_only_an_owners_post_with_its_csrf_token_changes_people_or_tokens(world):
     ana = person("ana")
     accounts.issue_token(name="bot", role="agent")
-    buttons = [f"{ana.id}/{each}" for each in ("link", "second-factor/off", "deactivate", "reactivate")]
+    buttons = [f"{ana.id}/{each}" for each in ("link", "link/cancel", "second-factor/off", "reactivate")]
     buttons.append(f"tokens/{Token.objects.get().id}/revoke")
     owner, accountant, agent = signed_in(), signed_in("ana"), world.browser("agent")
     forger = stranger(enforce_csrf_checks=True)
     forger.cookies = owner.cookies
     before = everything_stored()
-    for url in (f"{PEOPLE}/{each}" for each in [*buttons, "invite", "tokens/new"]):
+    for url in (f"{PEOPLE}/{each}" for each in [*buttons, f"{ana.id}/deactivate", "invite", "tokens/new"]):
         assert [Client.post(each, url).status_code for each in (accountant, forger, agent)] == [403, 403, 302]
     assert {owner.get(f"{PEOPLE}/{each}").status_code for each in buttons} == {405}
     assert everything_stored() == before

@@ -6,6 +6,8 @@ from axes.models import AccessAttempt
 from django.db import connection
 from django.db.models import F
 
+from ledger import accounts
+from ledger.access import people
 from tests.browser import PASSWORD
 from tests.recovery.web.accounts.visits import NEW_PASSWORD, is_in, person, sign_in, signed_in, stranger
 
@@ -99,3 +101,40 @@ def test_only_a_post_signs_out():
     browser = signed_in()
     assert (browser.get("/sign-out").status_code, is_in(browser)) == (405, True)
     assert (browser.post("/sign-out").url, is_in(browser)) == ("/sign-in", False)
+
+
+@pytest.mark.parametrize(
+    ("names", "typed", "reached"),
+    [
+        (["Maya"], "maya", "Maya"),
+        (["Мая"], "мАЯ", "Мая"),
+        (["Strauß"], "ＳTRAUSS", "Strauß"),
+        (["Leo", "leo"], "leo", "leo"),
+        (["Leo", "leo"], "Leo", "Leo"),
+        (["Leo", "leo"], "LEO", None),
+    ],
+)
+def test_signing_in_takes_the_exact_name_or_else_the_only_one_that_differs_in_case(names, typed, reached):
+    ids, browser = {name: str(person(name).id) for name in names}, stranger()
+    sign_in(browser, typed)
+    assert browser.session.get("_auth_user_id") == ids.get(reached)
+
+
+def test_an_account_that_cannot_sign_in_is_in_nobodys_way(olga):
+    accounts.ensure("OLGA", "agent")
+    people.deactivate(account_id=person("Olga").id, by=olga)
+    assert [sign_in(stranger(), name).status_code for name in ("OLGA", "Olga", "oLGA")] == [302] * 3
+
+
+@pytest.mark.parametrize("name", ["olga", "nobody"])
+def test_another_spelling_of_a_name_gets_no_more_guesses(name):
+    spellings = name, name.upper(), name.title(), name.title().swapcase(), name[:-1] + name[-1].upper()
+    assert [guess(stranger(), 1, each)[0] for each in spellings] == [422, 422, 422, 422, 429]
+    assert sign_in(stranger(), name.upper()).status_code == 429
+
+
+def test_signing_in_to_a_namesake_does_not_wipe_out_the_guesses():
+    person("Olga")
+    guess(stranger(), 4)
+    assert sign_in(stranger(), "Olga").url == "/"
+    assert guess(stranger(), 1) == [429]

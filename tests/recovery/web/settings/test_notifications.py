@@ -4,8 +4,10 @@ import pytest
 from django.test import override_settings
 from standardwebhooks import Webhook
 
+from ledger import accounts
 from recovery.notify import channels
 from recovery.notify.models import Channel, Delivery, Monitor
+from tests.pages import words
 from tests.recovery.notify.scenes import asking, deliver, let_pass, webhook
 from tests.world import everything_stored, fresh
 
@@ -60,7 +62,7 @@ def test_editing_keeps_the_settings_unless_they_are_filled_in_afresh(world):
     channel = Channel.objects.get()
     url, quiet = f"{HOME}/{channel.id}", {"quiet_from": "00:00", "quiet_until": "07:00", "security": ""}
     assert owner.post(url, HABITS | quiet).status_code == 302
-    assert "quiet from 00:00 to 07:00" in owner.get(HOME).text
+    assert "Quiet from 00:00 to 07:00 (UTC)" in owner.get(HOME).text
     assert owner.post(url, HABITS | {"security": "tls"}).status_code == 422
     assert fresh(channel).encrypted == channel.encrypted
     assert owner.post(url, HABITS | MAIL | {"port": "2525"}).status_code == 302
@@ -73,7 +75,7 @@ def test_a_failure_is_shown_and_can_be_retried_now(world, shop, receiver):
     asking(world, shop)
     let_pass(world, seconds=15)
     retry = f"{HOME}/messages/{Delivery.objects.get().id}/retry"
-    assert all(words in owner.get(HOME).text for words in ("It answered 503 Service Unavailable.", retry))
+    assert all(each in owner.get(HOME).text for each in ("It answered 503 Service Unavailable.", retry))
     receiver.status = 200
     owner.post(retry)
     deliver(world)
@@ -109,3 +111,51 @@ def test_the_heartbeat_is_set_and_stopped_but_never_shown(world, receiver):
     assert ("Not reached yet" in page.text, "hidden-path" in f"{page.text} {everything_stored()}") == (True, False)
     owner.post(f"{HOME}/heartbeat/stop")
     assert not Monitor.objects.exists()
+
+
+@pytest.mark.parametrize(
+    ("medium", "fields", "told"),
+    [
+        ("email", MAIL | {"username": "hidden", "password": "hidden"}, "olga@firm.example by email, through 127.0.0.1"),
+        ("slack", {"url": "https://hooks.slack.com/services/T01/Bhidden/hidden"}, "the workspace T01 on Slack"),
+        ("telegram", {"token": "123:hidden", "chat": "-42"}, "chat -42 on Telegram"),
+        ("ntfy", {"url": "https://ntfy.example/hidden", "token": "hidden"}, "a topic at ntfy.example with ntfy"),
+        ("webhook", {"url": "https://hidden.m.hooks.example/hidden?hidden"}, "a program at hooks.example by webhook"),
+        ("webhook", {"url": "https://hidden.acme.co.uk/"}, "a program at acme.co.uk by webhook"),
+        ("webhook", {"url": "http://127.0.0.1:9/hidden"}, "a program at 127.0.0.1 by webhook"),
+    ],
+)
+def test_a_channel_shows_whom_it_tells_and_who_added_it_but_no_secret(world, medium, fields, told):
+    owner = world.browser()
+    owner.post(f"{HOME}/new/{medium}", HABITS | fields, follow=True)
+    overview, form = (words(owner.get(url)) for url in (HOME, f"{HOME}/{Channel.objects.get().id}"))
+    assert (told in overview, told in form, "Added by olga" in overview) == (True, True, True)
+    assert "hidden" not in overview + form + " ".join(re.findall(r'value="[^"]*"', owner.get(HOME).text))
+
+
+def test_a_new_channel_starts_in_its_makers_zone_and_keeps_it_whoever_edits_it(world):
+    owner, quiet = world.browser(), {"quiet_from": "22:00", "quiet_until": "07:00"}
+    accounts.set_time_zone(world.owner, "Asia/Tokyo")
+    assert '<option value="Asia/Tokyo" selected>' in owner.get(f"{HOME}/new/email").text
+    owner.post(f"{HOME}/new/email", HABITS | MAIL | quiet)
+    accounts.set_time_zone(world.owner, "Europe/Lisbon")
+    url = f"{HOME}/{Channel.objects.get().id}"
+    assert '<option value="Asia/Tokyo" selected>' in owner.get(url).text
+    assert "Quiet from 22:00 to 07:00 (Asia/Tokyo)" in owner.post(url, HABITS | quiet, follow=True).text
+
+
+@pytest.mark.parametrize(
+    ("url", "label"),
+    [
+        (f"{HOME}/new/slack", "Webhook URL"),
+        (f"{HOME}/heartbeat", "The monitor&#x27;s address (URL)"),
+        ("/settings/people/invite", "Name"),
+        ("/settings/people/tokens/new", "Where will it be used?"),
+        ("/settings/account/time-zone", "Time zone"),
+        ("/settings/account/password", "New password"),
+    ],
+)
+def test_an_error_names_its_field_and_its_page_can_be_loaded_again(world, url, label):
+    owner = world.browser()
+    page = owner.post(url)
+    assert (page.status_code, f"Check “ {label} ”" in words(page), owner.get(url).status_code) == (422, True, 200)

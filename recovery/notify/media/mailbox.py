@@ -1,0 +1,68 @@
+"""Email through a mailbox that is connected as a destination, with whatever settings it has when a message leaves.
+
+A notice is no operation: it needs no grant, is not held by a pause, and has the outbox in place of the journal.
+"""
+
+import time
+
+from django.db.models import QuerySet
+
+from ledger import destinations
+from ledger.errors import Invalid
+from ledger.inputs import Name, parse
+from ledger.models import Destination
+from recovery.connectors.base import Request
+from recovery.connectors.email import submission
+from recovery.connectors.email.arguments import Mail
+from recovery.connectors.email.config import read_config
+from recovery.connectors.email.message import compose
+from recovery.connectors.results import Answered
+from recovery.notify.media import base
+from recovery.notify.media.base import Failure, Message, Settings
+from recovery.notify.values import MailAddress
+from recovery.runtime import runner
+
+
+def connected() -> QuerySet[Destination]:
+    return Destination.in_use().filter(kind="email")
+
+
+class Mailbox(Settings):
+    to: MailAddress
+    mailbox: Name
+
+    @property
+    def destination(self) -> Destination:
+        return destinations.named(self.mailbox)
+
+    def recipient(self) -> str:
+        return self.to
+
+    def way(self) -> str:
+        return f"by email, through {self.destination.label}"
+
+    def check(self) -> None:
+        if not connected().filter(name=self.mailbox).exists():
+            raise Invalid("must be a connected mailbox that is not archived", field="mailbox")
+
+    def obstacle(self) -> str:
+        if (destination := self.destination).is_on:
+            return ""
+        return f"Its mailbox, {destination.label}, is {destination.get_status_display().lower()}."
+
+    def send(self, message: Message) -> Failure | None:
+        if obstacle := self.obstacle():
+            return Failure(obstacle)
+        config = read_config(
+            destinations.decrypt_config(destinations.current_version(self.destination).encrypted_config)
+        )
+        mail, name = (
+            parse(Mail, {"to": [self.to], "subject": message.title, "body": message.body}),
+            f"notice-{message.id}",
+        )
+        content = b"Auto-Submitted: auto-generated\r\n" + compose(mail, sender=config.sender, operation_id=name)
+        deadline = time.monotonic() + base.DEADLINE_SECONDS
+        request = Request(operation_id=name, action="send", arguments={}, content=content, deadline=deadline)
+        with runner.waiting():
+            result = submission.send(config, mail.recipients, request, lambda *, left_out="": None)
+        return None if isinstance(result, Answered) and result.outcome == "applied" else Failure(result.summary)
