@@ -79,7 +79,7 @@ class Wire:
             return "the connection dropped"
         if isinstance(error, ssl.SSLError):
             return "the encrypted connection failed"
-        return "the network failed" if isinstance(error, OSError) else "the exchange broke down"
+        return "the network failed" if isinstance(error, OSError) else "the connection broke down"
 
     def _dial(self) -> socket.socket:
         addresses = self._resolve()

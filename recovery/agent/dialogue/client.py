@@ -30,7 +30,7 @@ _TOO_LONG = re.compile(r"context[ _](length|size|window)|maximum context|too man
 _ADVICE = {
     r"insufficient_quota|credit balance": "The account has no credit left.",
     r"not support tools|tool.choice.*requires|tools param": "This model, or its server, is not set up to call tools.",
-    r"stream": "It may not support streaming. Set the model's stream to false.",
+    r"stream": "It may not support streaming. Turn streaming off in the model's settings.",
     r"model.{0,200}(not found|not exist)|(unknown|invalid) model": "It has no model of that name.",
     r"unsupported (parameter|value)|unrecognized": "Check the model's parameters.",
 }
@@ -90,9 +90,9 @@ async def _exchange(
         too_long = bool(_TOO_LONG.search(error.message))
         return Failure("The model's server reported an error in the middle of its reply.", too_long=too_long)
     except _TooLarge as error:
-        return Failure(f"The server's reply is larger than {error}. Check the model's base_url.")
+        return Failure(f"The server's reply is larger than {error}. Check the model's address.")
     except Exception:  # whatever a decoder or the transport makes of a body that is cut or malformed
-        return Failure("The server's reply was cut short, or is not a chat completion. Check the model's base_url.")
+        return Failure("The server's reply was cut short, or is not a chat completion. Check the model's address.")
     return None
 
 
@@ -133,13 +133,13 @@ def _refusal(error: openai.APIStatusError) -> Failure:
     status, said = error.status_code, error.message[:2000]
     opening = f"The model's server answered {status}."
     if status == 413 or (status != 429 and _TOO_LONG.search(said)):
-        return Failure(f"{opening} The prompt is too long for it: lower the model's context_tokens.", too_long=True)
+        return Failure(f"{opening} The prompt is too long for it: lower the model's context length.", too_long=True)
     if status in (401, 403):
-        return Failure(f"{opening} Check the model's api_key.", lasting=True)
+        return Failure(f"{opening} Check the model's API key.", lasting=True)
     if (status >= 500 or status in (408, 409, 425, 429)) and "insufficient_quota" not in said:
         return Failure(opening, retry_after=retry_after(error.response.headers))
     advice = (advice for pattern, advice in _ADVICE.items() if re.search(pattern, said, re.IGNORECASE))
-    fallback = "Check the model's base_url." if status in (404, 405) or status < 400 else "Its own log will say why."
+    fallback = "Check the model's address." if status in (404, 405) or status < 400 else "Its own log will say why."
     return Failure(f"{opening} {next(advice, fallback)}", lasting=True)
 
 

@@ -50,7 +50,7 @@ class Dialogue:
         self._hello(our_name)
         if server.security == "starttls":
             if "STARTTLS" not in self.extensions:
-                raise Unfit("does not offer STARTTLS, so the connection cannot be encrypted")
+                raise Unfit("cannot encrypt the connection, since it does not offer STARTTLS")
             self.require("encryption", "STARTTLS")
             self.wire.start_tls()
             self._hello(our_name)

@@ -79,7 +79,7 @@ def _log_in(client: _Client, login: Login) -> None:
 def _search(client: _Client, name: str | None, content: bytes) -> LookupResult:
     name = name or client.find_special_folder(SENT)
     if name is None or not client.folder_exists(name):
-        return CannotTell("The mailbox has no such Sent folder. Check the setting imap.folder.", failed=True)
+        return CannotTell("The mailbox has no such Sent folder. Check its name in the settings.", failed=True)
     client.select_folder(name, readonly=True)
     ours = identifiers(content)
     candidates = client.search(["UNDRAFT", "OR", *(word for header in sorted(ours) for word in ("HEADER", *header))])

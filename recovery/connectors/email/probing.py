@@ -25,7 +25,10 @@ def probe(config: Config, deadline: float) -> Probe:
         smtp.quit()
     accepted = "The mail server accepted the login." if server.login else "The mail server answers."
     if config.sent_folder is None:
-        return Probe(True, f"{accepted} With no Sent folder to check, only you can say what became of a lost answer.")
+        return Probe(
+            True,
+            f"{accepted} Capyweb cannot see its Sent folder, so it asks you whenever it is unsure that an email left.",
+        )
     found = lookup.look_up(config.sent_folder, _NO_SUCH_MESSAGE, deadline)
     if isinstance(found, CannotTell) and found.failed:
         return Probe(False, f"{accepted} {found.summary}")

@@ -57,7 +57,7 @@ def _offer(smtp: Dialogue, sender: Address, recipients: Sequence[Address], conte
         command += f" SIZE={len(content)}"
     if not all(address.on_the_wire.isascii() for address in (sender, *recipients)):
         if "SMTPUTF8" not in smtp.extensions:
-            raise Unfit("lacks SMTPUTF8, which an address outside ASCII needs")
+            raise Unfit("cannot take an address with accents or in another script, since it lacks SMTPUTF8")
         command += " BODY=8BITMIME SMTPUTF8" if "8BITMIME" in smtp.extensions else " SMTPUTF8"
     smtp.require("the sender or the size of the message", command)
 

@@ -25,7 +25,7 @@ def look_up(config: Config, order: Write, request: Request, *, was_answered: boo
                 return CannotTell("The file is not there, which proves nothing: it may have been taken away.")
             return Absent("The file is not there.")
         except folder.Obstructed:
-            return CannotTell("A link, a folder or another file is in the path's way.")
+            return CannotTell("A link, a folder or another file is in the way.")
         except OSError as error:
             return CannotTell(f"The file cannot be read: {reason(error)}.", failed=True)
 

@@ -37,7 +37,7 @@ def write(root_path: str, order: Write, request: Request, last_check: LastCheck)
         except Halted:
             return NotSent("The write was stopped before the file appeared.")
         except folder.Obstructed:
-            return Answered("refused", "Nothing was written: a link, a folder or another file is in the path's way.")
+            return Answered("refused", "Nothing was written: a link, a folder or another file is in the way.")
         except OSError as error:
             return _not_written(error)
 

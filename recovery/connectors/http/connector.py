@@ -72,13 +72,13 @@ class HttpConnector(Connector):
         try:
             self._check(request.operation_id, request.arguments)
         except Invalid as error:
-            summary = f"The destination's settings have changed and no longer fit this operation: {brief(str(error))}."
+            summary = f"The destination's settings have changed and no longer fit this action: {brief(str(error))}."
             return NotSent(summary, needs_person=True)
         return transport.send(self._config, request, last_check)
 
     def look_up(self, request: Request, answer: bytes | None) -> LookupResult:
         if self._config.lookup is None:
-            return CannotTell("This destination has no lookup.")
+            return CannotTell("Capyweb cannot check this by itself.")
         return lookup.look_up(self._config, self._config.lookup, request, answer)
 
     def match_key(self, request: Request) -> str:

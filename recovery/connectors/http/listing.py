@@ -67,7 +67,7 @@ def _page(config: Config, listing: Listing, target: str, deadline: float) -> tup
     except NoReply as why:
         raise Unlisted(f"The destination's list could not be read: {why}.") from None
     if reply.status != 200:
-        raise Unlisted(f"The destination answered the request for its list with {reply}.")
+        raise Unlisted(f"Asked for its list, the destination answered {reply}.")
     if reply.broken or reply.too_large:
         raise Unlisted(f"A page of the destination's list {'is too large' if reply.too_large else 'broke off'}.")
     try:

@@ -26,7 +26,7 @@ from recovery.connectors.results import Absent, CannotTell, Found, Lookalikes, L
 from recovery.connectors.wording import listed
 
 _HOW_TO_MEND = "Give the lookup a match, or have the destination send a marker."
-FLAW = f"Its lookup is only a search, so after a lost answer a hit proves nothing. {_HOW_TO_MEND}"
+FLAW = f"Its lookup is only a search, so after a lost answer finding something proves nothing. {_HOW_TO_MEND}"
 _NEXT_LINK = re.compile(r'rel\s*=\s*+"?[^";,=]*\bnext\b', re.IGNORECASE)
 _NEXT_FIELD = re.compile(r"has_?more|(@odata\.)?next_?(page|cursor|link|url|token|page_?token)?", re.IGNORECASE)
 _NOT_THIS_ONE = CannotTell("The destination answered with a record that is not this one.")
@@ -71,7 +71,7 @@ def look_up(config: Config, lookup: Lookup, request: Request, answer: bytes | No
     try:
         check_arguments(lookup, scope)
     except Invalid:
-        return CannotTell("The lookup's settings have changed, and no longer fit this operation.")
+        return CannotTell("The lookup's settings have changed, and no longer fit this action.")
     query = next((query for query in lookup.queries if _can_ask(query, scope)), None)
     if query is None:
         return CannotTell("The lookup needs an id from the destination's answer, and none was saved.")
@@ -80,7 +80,7 @@ def look_up(config: Config, lookup: Lookup, request: Request, answer: bytes | No
     except _Unanswered as why:
         return CannotTell(str(why), failed=True)
     if isinstance(result, Absent) and config.marker and request.operation_id.encode() not in request.content:
-        return CannotTell("It was sent before the destination had a marker, so a miss proves nothing.")
+        return CannotTell("It was sent before the destination had a marker, so not finding it proves nothing.")
     return result
 
 
@@ -114,7 +114,7 @@ class _Search:
         if self._reply.status == 404:
             raise _Unanswered(_NO_SUCH_LIST)
         if self._reply.status != 200:
-            raise _Unanswered(f"The destination answered the lookup with {self._reply}.")
+            raise _Unanswered(f"Asked about it, the destination answered {self._reply}.")
         held = self._held(self._document)
         if isinstance(held, list) and all(isinstance(each, dict) for each in held):
             if not held and self._is_bare:
@@ -122,7 +122,7 @@ class _Search:
             return self._among(held)
         if isinstance(held, dict) or (self._is_bare and not isinstance(held, list)):
             return self._single(held)
-        raise _Unanswered("The destination's reply to the lookup is not in the expected form.")
+        raise _Unanswered("Asked about it, the destination gave a reply that Capyweb cannot read.")
 
     def _single(self, held: Any) -> LookupResult:
         record = held if isinstance(held, dict) else {}
@@ -131,7 +131,7 @@ class _Search:
         found = self._judge(record)
         is_a_no = records.reads_as_a_no(self.config, held, self.scope) and not self._is_the_answers(record)
         if is_a_no and (found.status == "applied" or self._has_failed(record)):
-            return CannotTell("The destination answered the lookup with an error or with nothing, and not a record.")
+            return CannotTell("Asked about it, the destination gave an error or nothing, and not a record.")
         found = found if self.query.records else replace(found, body=self._reply.body)
         if self.query.pins_the_operation:
             return self._ours([record], found)
@@ -152,7 +152,7 @@ class _Search:
         if ours := matching if query.pins_the_operation and matching else [*filter(self._names_us, near)]:
             return self._ours(ours)
         if any(map(self._names_us, held)):
-            return CannotTell("A record names this operation, and does not meet the lookup's match.")
+            return CannotTell("A record names this action, and does not meet the lookup's match.")
         if held and (unseen := [path for path in query.match if all(pick(each, path) is MISSING for each in held)]):
             return CannotTell(f"None of the destination's records has {listed(unseen)}, so they cannot be compared.")
 
@@ -167,7 +167,7 @@ class _Search:
             miss = _NEAR_MATCH
         if self._is_by_content and (query.matches_arguments or not matching):
             if matching and self.config.method != "POST":
-                miss = CannotTell("The records that match were there before, and this request may have changed one.")
+                miss = CannotTell("The records that match were there before, and this action may have changed one.")
             return Lookalikes(tuple(map(self._judge, matching)), miss, is_whole=is_whole)
         if not near:
             return miss
@@ -204,7 +204,7 @@ class _Search:
         target = PLACEHOLDER.sub(lambda each: never if is_an_id(each[1]) else each[0], self.query.url.target)
         reply = self._get(replace(self.query.url, target=target))
         if reply.status >= 500 or reply.status in (408, 429):
-            raise _Unanswered(f"The destination answered the lookup with {reply}.")
+            raise _Unanswered(f"Asked about it, the destination answered {reply}.")
         return reply
 
     def _finds_any_id(self) -> bool:
@@ -235,7 +235,9 @@ class _Search:
 
     def _miss(self) -> Absent | CannotTell:
         if self.lookup.settle_seconds is None:
-            return CannotTell("The destination shows no record of it, which proves nothing: its lookup may lag behind.")
+            return CannotTell(
+                "The destination shows no record of it, which proves nothing: its records may lag behind."
+            )
         values = [pick(self.scope, name) for name in self.query.placeholders]
         if any(isinstance(each, str) and each != each.strip() for each in values):
             return CannotTell("No record matches, but the destination may have trimmed the text that was searched for.")
@@ -282,7 +284,7 @@ class _Search:
         except NoReply as why:
             raise _Unanswered(f"The destination could not be asked: {why}.") from None
         if reply.broken:
-            raise _Unanswered("The destination's reply to the lookup broke off.")
+            raise _Unanswered("Asked about it, the destination began a reply that broke off.")
         return reply
 
 

@@ -18,15 +18,17 @@ def probe(config: Config, deadline: float) -> Probe:
             return Probe(False, f"The server could not be reached: {wire.explain(error)}.")
     if config.query_without_id and not config.query_by_content:
         return Probe(False, f"The server can be reached. {lookup.FLAW}")
-    untested = "The server can be reached. Its path and credentials cannot be tested without sending something."
+    untested = (
+        "The server can be reached. The rest of its address, and its key, cannot be tested without sending something."
+    )
     if config.lookup is None or not set(config.lookup.placeholders) <= {"operation_id"}:
         return Probe(True, untested)
     never = Request(operation_id=str(uuid.uuid4()), action="send", arguments={}, content=b"", deadline=deadline)
     match lookup.look_up(config, config.lookup, never, None):
         case Found():
-            return Probe(False, "The lookup found an operation that was never sent, so it would confirm anything.")
+            return Probe(False, "The lookup found an action that was never sent, so it would confirm anything.")
         case lookup.SAME_FOR_ANY_ID:
-            return Probe(False, "The lookup answers 200 for an operation that was never sent. Check its address.")
+            return Probe(False, "The lookup answers 200 for an action that was never sent. Check its address.")
         case CannotTell(summary, failed=True):
             return Probe(False, f"The server can be reached. {summary}")
         case _:

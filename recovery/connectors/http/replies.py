@@ -38,17 +38,19 @@ def _by_status(config: Config, reply: Reply, request: Request) -> SendResult:
         case status if 300 <= status < 400:
             return _unknown(reply, "pointed to another address, which does not say whether it acted")
         case 401 | 407:
-            return NotSent(_said(reply, "did not accept the credentials"), reply.body, needs_person=True, reached=True)
+            return NotSent(
+                _said(reply, "did not accept the key or password"), reply.body, needs_person=True, reached=True
+            )
         case status if status in (421, 425, 429) or (status == 403 and _is_rate_limit(reply)):
-            return _turned_away(reply, "turned the request away for now")
+            return _turned_away(reply, "turned it away for now")
         case 409 if config.idempotency and request.is_replay:
-            return _turned_away(reply, "is still busy with an earlier attempt")
+            return _turned_away(reply, "is still busy with an earlier try")
         case 409 if config.idempotency:
-            return _unknown(reply, "may already be working on a request with this key")
+            return _unknown(reply, "may already be working on it")
         case status if status in _REFUSALS:
-            return Answered("refused", _said(reply, "refused the request"), reply.body)
+            return Answered("refused", _said(reply, "refused it"), reply.body)
         case 408:
-            return _unknown(reply, "reported a timeout, and may have carried the request out all the same")
+            return _unknown(reply, "ran out of time, and may have done it all the same")
         case _:
             return _unknown(reply, "reported a failure, which does not say whether it acted first")
 
@@ -60,7 +62,7 @@ def _by_body(config: Config, reply: Reply, request: Request) -> SendResult:
     if shows_failure and config.success and not lacking:
         return _unknown(reply, "gave an answer that reads both as a success and as a failure")
     if shows_failure:
-        return Answered("refused", _said(reply, "said in its answer that the request failed"), reply.body)
+        return Answered("refused", _said(reply, "said in its answer that it failed"), reply.body)
     if lacking:
         return _unknown(reply, f"gave an answer that does not show success in {listed(lacking)}")
     if reply.too_large and config.failure:
@@ -69,8 +71,8 @@ def _by_body(config: Config, reply: Reply, request: Request) -> SendResult:
         return _unknown(reply, "gave a result for each part, and some may have failed")
     reference = reference_in(document, config.reference_field)
     if reply.status == 202 and (config.lookup or config.receipts):
-        return Answered("pending", _said(reply, "took the request and has yet to carry it out"), reply.body, reference)
-    return Answered("applied", _said(reply, "accepted the request"), reply.body, reference)
+        return Answered("pending", _said(reply, "took it, and has yet to carry it out"), reply.body, reference)
+    return Answered("applied", _said(reply, "accepted it"), reply.body, reference)
 
 
 def _is_rate_limit(reply: Reply) -> bool:

@@ -37,11 +37,11 @@ def transmit(
                 last_check()  # a server may act on the headers alone, so the first byte is the point of no return
             wire.time_left()
         except Halted:
-            return NotSent("The request was stopped before any of it was sent.")
+            return NotSent("It was stopped before any of it was sent.")
         except OSError as error:
             summary = f"Nothing was sent to the destination: {wire.explain(error)}."
             return NotSent(summary, needs_person=is_bad_certificate(error))
         try:
             return exchange.run(wire)
         except FAILURES as error:
-            return Unknown(f"The request went out, then {wire.explain(error)} before the destination answered.")
+            return Unknown(f"It went out, then {wire.explain(error)} before the destination answered.")

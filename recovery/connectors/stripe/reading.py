@@ -21,7 +21,7 @@ def look_up(config: Config, order: Order, request: Request) -> LookupResult:
     except Unread as error:
         # One that stands is proof enough. One that has failed is not: another may stand further down.
         standing = next((each for each in found if each.status == "applied"), None)
-        return standing or CannotTell(f"The lookup failed: {error}.", failed=True)
+        return standing or CannotTell(f"Stripe could not be asked about it: {error}.", failed=True)
     # Oldest first, so that a duplicate does not take the original's place.
     return best_of(found[::-1]) if found else Absent(f"Stripe has no {records.NOUNS[order.kind]} for it.")
 

@@ -61,16 +61,16 @@ def _judge(reply: Reply, order: Order, *, is_replay: bool) -> SendResult:
             summary = said("did not accept the key, or does not let it do this")
             return NotSent(summary, reply.body, needs_person=True, reached=True)
         case 429:
-            summary = said("turned the request away for now")
+            summary = said("turned it away for now")
             return NotSent(summary, reply.body, retry_after=retry_after(reply.headers), reached=True)
         case 409 if is_replay:
-            return NotSent(said("is still busy with an earlier attempt"), reply.body, reached=True)
+            return NotSent(said("is still busy with an earlier try"), reply.body, reached=True)
         case 409:
-            return Unknown(said("is already working on a request with this key"), reply.body)
+            return Unknown(said("is already working on it"), reply.body)
         case 400 if error.get("type") == "idempotency_error":
-            return Unknown(said("has had another request with this key"), reply.body, cached=True)
+            return Unknown(said("has had something else under the same id"), reply.body, cached=True)
         case 400 if error.get("code") == "rate_limit":
-            return NotSent(said("turned the request away for now"), reply.body, reached=True)
+            return NotSent(said("turned it away for now"), reply.body, reached=True)
         case 400 | 402 | 404 if error.get("type") != "api_error":
             return Answered("refused", said(f"refused the {records.NOUNS[order.kind]}"), reply.body)
         case _:

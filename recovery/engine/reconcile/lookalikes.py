@@ -14,7 +14,7 @@ _NO_BASELINE = "A record matches, but Capyweb could not see beforehand whether i
 _NO_IDS = "Records matched before it was sent, and they have no id by which to tell a new one."
 _CHANGED = "No new record matches, but one that matched before it was sent has changed or gone since."
 _CONTESTED = "A new record matches, but it may be that of another action with the same content."
-_LATE = "A record matches, but it showed so long after the attempt that it may be someone else's."
+_LATE = "A record matches, but it showed so long after the try that it may be someone else's."
 _TOO_MANY = "More new records match than Capyweb can have made, so it cannot tell whether one is its own."
 
 Baseline = Mapping[str, str]

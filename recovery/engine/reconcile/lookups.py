@@ -92,7 +92,7 @@ def _ask(seen: Situation, timeout: timedelta) -> Conclusion:
             result = seen.connector.look_up(request, bytes(answer.body) if answer else None)
     except Exception:
         log.exception("A lookup failed unexpectedly.")
-        return CannotTell("The lookup failed unexpectedly.", failed=True)
+        return CannotTell("An error in Capyweb kept it from checking. The log has the cause.", failed=True)
     if isinstance(result, Lookalikes):
         result = baselines.conclude(result, seen, request)
     if isinstance(result, Absent):

@@ -23,6 +23,10 @@ _SECOND_LOOK_AFTER = timedelta(seconds=5)
 _WATCH_THE_LINE = timedelta(minutes=1)
 _WATCH_FROZEN_SENDER = timedelta(seconds=1)
 _WATCH_FOR_RESUME = timedelta(minutes=5)  # a resume brings the review forward, unless one is under way
+_CLEARED_BY = {
+    Basis.PERSON: "An owner has said that it did not happen.",
+    Basis.DESTINATION: "The destination's records show that it did not happen.",
+}
 
 
 @dataclass(frozen=True)
@@ -55,7 +59,7 @@ def review(operation: Operation, now: datetime, around: Surroundings | None = No
             case rule.Clear(cleared, basis):
                 if basis == Basis.PERSON:
                     asking.use_decisions(seen)
-                asking.withdraw(operation, f"The {basis} established that it did not happen.", now)
+                asking.withdraw(operation, _CLEARED_BY[basis], now)
                 journal.clear(operation, cleared, basis)
             case rule.Contradict(contradicted):
                 asking.withdraw(operation, "The destination's records disagree with its answer.", now)

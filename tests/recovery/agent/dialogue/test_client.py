@@ -158,11 +158,11 @@ def test_a_server_that_stays_away_fails_the_task_after_some_minutes(desk, model)
 @pytest.mark.parametrize(
     ("fault", "advice"),
     [
-        (error(401), "api_key"),
+        (error(401), "API key"),
         (error(404, 'model "qwen" not found, try pulling it first'), "no model of that name"),
         (error(400, "gemma does not support tools"), "not set up to call tools"),
         (error(429, "insufficient_quota"), "no credit"),
-        (error(307, headers={"Location": "/v1/chat/completions"}), "base_url"),
+        (error(307, headers={"Location": "/v1/chat/completions"}), "address"),
     ],
 )
 def test_a_lasting_fault_fails_the_task_at_once_with_advice(desk, model, fault, advice):
