@@ -9,7 +9,7 @@ from django.utils.text import slugify
 
 from ledger import clock, events
 from ledger.accounts import require_owner
-from ledger.errors import Conflict, inside
+from ledger.errors import Conflict, Invalid, inside
 from ledger.models import Account
 from ledger.models.services import Availability, Service
 from ledger.wording import check_label
@@ -81,7 +81,7 @@ def forget_test(service: Service) -> None:
 
 def require_in_use(service: Service) -> None:
     if service.is_archived:
-        raise Conflict(f"{service.name} is archived, and takes no new work", field=service.noun)
+        raise Invalid(f"{service.name} is archived, and takes no new work", field=service.noun)
 
 
 def record(service: Service, what: str, *, by: Account, **data: object) -> None:
@@ -95,7 +95,8 @@ def _checked_display_name(service: Service, display_name: str) -> str:
         checked = check_label(display_name, LONGEST_DISPLAY_NAME)
         for other in type(service)._default_manager.exclude(pk=service.pk):
             if other.label.casefold() == checked.casefold():
-                raise Conflict(f"belongs to {'an archived' if other.is_archived else 'another'} {service.noun}")
+                whose = "an archived" if other.is_archived else "another"
+                raise Conflict(f"{whose} {service.noun} already has that name")
     return checked
 
 

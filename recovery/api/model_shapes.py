@@ -3,15 +3,17 @@
 from datetime import datetime
 from typing import Any
 
-from pydantic import BaseModel
+from pydantic import BaseModel, Field
 
 from ledger.models import Account
 from recovery.agent import reading
 from recovery.agent.checkpoint import Checkpoint
-from recovery.agent.dialogue.models import EndpointVersion, ModelCall, Turn
+from recovery.agent.dialogue import endpoints
+from recovery.agent.dialogue.models import Endpoint, EndpointVersion, ModelCall, Turn
 from recovery.agent.interruptions import Comparison
 from recovery.agent.workspace import staleness
 from recovery.agent.workspace.models import ArtifactVersion
+from recovery.api.shapes import ServiceOut, service
 
 
 class ModelOut(BaseModel):
@@ -24,6 +26,14 @@ class ModelOut(BaseModel):
     timeout_seconds: int
     stream: bool
     parameters: dict[str, Any]
+
+
+class ModelDetail(ModelOut, ServiceOut):
+    open_tasks: int = Field(description="The unfinished tasks whose next turn it would take.")
+
+
+class ModelList(BaseModel):
+    models: list[ModelDetail]
 
 
 class CheckpointOut(Checkpoint):
@@ -81,6 +91,11 @@ class ModelCallPage(BaseModel):
 
 def model(version: EndpointVersion) -> ModelOut:
     return ModelOut(name=version.endpoint.name, version=version.number, **version.settings)
+
+
+def model_detail(row: Endpoint) -> ModelDetail:
+    fields = dict(model(endpoints.current(row.id))) | dict(service(row))
+    return ModelDetail(**fields, open_tasks=endpoints.tasks_of(row).count())
 
 
 def artifact(row: ArtifactVersion) -> ArtifactOut:

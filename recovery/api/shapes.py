@@ -7,14 +7,16 @@ from uuid import UUID
 
 from django.db import connection
 from django.db.models import Prefetch, QuerySet
-from pydantic import BaseModel
+from pydantic import BaseModel, Field
 
 from ledger.grants import coverage
-from ledger.models import Account, Attempt, DestinationVersion, Evidence, Grant, Operation, State, Task
+from ledger.models import Account, Attempt, Destination, Evidence, Grant, Operation, State, Task
+from ledger.models.services import Availability, Service
 from recovery.agent import reading
 from recovery.agent.dialogue import plans
 from recovery.agent.dialogue.models import Plan
 from recovery.agent.outside import details, progress
+from recovery.engine import destinations
 from recovery.engine.models import Step
 from recovery.engine.questions import asking
 from recovery.engine.questions.models import Decision, Question
@@ -23,12 +25,30 @@ from recovery.runtime import presence
 PAGE_SIZE = 100
 
 
-class DestinationOut(BaseModel):
+class LastTestOut(BaseModel):
+    at: datetime
+    works: bool
+    summary: str
+
+
+class ServiceOut(BaseModel):
+    name: str
+    display_name: str
+    status: Availability
+    last_test: LastTestOut | None = Field(description="Null until its present settings are tested, under Settings.")
+
+
+class DestinationOut(ServiceOut):
     """Never the configuration: any part of it may be secret."""
 
-    name: str
     kind: str
     version: int
+    titles: dict[str, str] = Field(description="By action, the `title` among its settings.")
+    open_operations: int = Field(description="Of unfinished tasks. Switching it on lets none but these go to it.")
+
+
+class DestinationList(BaseModel):
+    destinations: list[DestinationOut]
 
 
 class GrantOut(BaseModel):
@@ -142,8 +162,19 @@ class TaskPage(BaseModel):
     next: UUID | None
 
 
-def destination(version: DestinationVersion) -> DestinationOut:
-    return DestinationOut(name=version.destination.name, kind=version.destination.kind, version=version.number)
+def service(row: Service) -> ServiceOut:
+    tested = row.tested_at and LastTestOut(at=row.tested_at, works=not row.test_failed, summary=row.test_summary)
+    return ServiceOut(name=row.name, display_name=row.label, status=Availability(row.status), last_test=tested)
+
+
+def destination(row: Destination) -> DestinationOut:
+    return DestinationOut(
+        **dict(service(row)),
+        kind=row.kind,
+        version=row.versions.count(),
+        titles=row.titles,
+        open_operations=destinations.waiting_at(row).count(),
+    )
 
 
 def grant(row: Grant) -> GrantOut:

@@ -65,7 +65,7 @@ def set_up(practice: Practice) -> None:
             display_name, title = _WORDS[name]
             destinations.create(name=name, display_name=display_name, kind=kind, config=config | title, by=owner)
         elif stored.decrypt_config(stored.current_version(existing).encrypted_config) != config:
-            destinations.configure(existing, config=config | {"title": existing.titles.get("send")}, by=owner)
+            destinations.configure(existing, config=config | {"title": destinations.title_of(existing)}, by=owner)
 
 
 def submit(key: str) -> Task:

@@ -40,10 +40,7 @@ def configure(destination: Destination, *, config: Mapping[str, Any], by: Accoun
 
     If only its `title` differs, the version stays, and so does everything that waits.
     """
-    settings = {name: value for name, value in config.items() if name != "title"}
-    with inside("config"):
-        checked = KINDS[destination.kind](settings)
-        titles = _titles(checked, config.get("title"))
+    settings, checked, titles = check_config(destination.kind, config)
     if destinations.retitle(destination, titles, by=by) and destination.versions.exists():
         present = destinations.current_version(destination)
         if exact_json.digest(destinations.decrypt_config(present.encrypted_config)) == exact_json.digest(settings):
@@ -55,11 +52,24 @@ def configure(destination: Destination, *, config: Mapping[str, Any], by: Accoun
     return version
 
 
+def check_config(kind: str, config: Mapping[str, Any]) -> tuple[dict[str, Any], Connector, dict[str, str]]:
+    """Raises `Invalid`. Gives the connector's own settings, a connector for them, and the titles."""
+    settings = {name: value for name, value in config.items() if name != "title"}
+    with inside("config"):
+        checked = KINDS[kind](settings)
+        return settings, checked, _titles(checked, config.get("title"))
+
+
 @transaction.atomic
 def retitle(destination: Destination, title: str | None, *, by: Account) -> None:
     """None brings the default back."""
     destinations.retitle(destination, _titles(current(destination)[1], title), by=by)
     live.announce()
+
+
+def title_of(destination: Destination) -> str | None:
+    """The setting `title`."""
+    return next(iter(destination.titles.values()), None)
 
 
 @transaction.atomic
@@ -83,6 +93,12 @@ def current(destination: Destination) -> tuple[DestinationVersion, Connector]:
 
 def connector(version: DestinationVersion) -> Connector:
     return _connector(version.destination.kind, version.encrypted_config)
+
+
+def offered_to_models(name: str) -> Connector | None:
+    """None for an agent's own tool, and for an archived one. One that is off stays on offer, and its calls wait."""
+    destination = destinations.named(name)
+    return None if destination.is_archived or is_sent_by_agent(destination) else current(destination)[1]
 
 
 def probe(destination: Destination, *, by: Account) -> Probe:

@@ -138,8 +138,7 @@ def _note(called: Called, status: OperationStatus) -> str:
 
 
 def _tool(destination: str, action: str, patterns: list[str]) -> types.Tool | None:
-    connector = destinations.current(stored.named(destination))[1]
-    if connector.sent_by_agent:
+    if not (connector := destinations.offered_to_models(destination)):
         return None
     tool, patterns = connector.plain_tool(action), list(dict.fromkeys(patterns))
     allowed = ", ".join(patterns[:_PATTERNS_SHOWN]) + (" and more" if len(patterns) > _PATTERNS_SHOWN else "")

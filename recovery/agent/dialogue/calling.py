@@ -11,15 +11,17 @@ from uuid import UUID
 
 from django.db import Error as DatabaseError
 from django.db import connection, transaction
+from django.db.models import Exists
 
 from ledger import clock, events, exact_json, tasks
 from ledger.errors import Invalid
 from ledger.locks import lock_task
 from ledger.models import CostKind, Task
+from ledger.models.services import Availability
 from ledger.models.tasks import UNFINISHED
 from ledger.tasks import Claim
 from recovery.agent.dialogue import billing, endpoints, plans
-from recovery.agent.dialogue.models import EndpointVersion, ModelCall, Plan, ToolCall
+from recovery.agent.dialogue.models import Endpoint, EndpointVersion, ModelCall, Plan, ToolCall
 from recovery.agent.dialogue.prompt import Prompt
 from recovery.agent.dialogue.replies import Call, Failure, Reply
 from recovery.runtime import live, runner, stopping
@@ -45,8 +47,13 @@ class BegunCall:
     is_retry: bool = False
 
 
-def begin(plan: Plan, prompt: Prompt, now: datetime) -> BegunCall:
-    """Needs the task's lock. The prompt counts against the limit from here on, in case the worker is lost."""
+def begin(plan: Plan, prompt: Prompt, now: datetime) -> BegunCall | None:
+    """Needs the task's lock. The prompt counts against the limit from here on, in case the worker is lost.
+
+    None if the model is not on. Switching it on wakes the task.
+    """
+    if not prompt.version.endpoint.is_on:
+        return None
     call = ModelCall(
         task_id=plan.task_id,
         version=prompt.version,
@@ -68,7 +75,8 @@ def begin(plan: Plan, prompt: Prompt, now: datetime) -> BegunCall:
 def call(begun: BegunCall, claim: Claim) -> Reply | Failure:
     """Call it outside any transaction. Raises `Superseded` if the task was taken over, or the worker is stopping.
 
-    A failure that comes back `lasting` is the end of trying. After any other, the task has been set to wake.
+    A failure that comes back `lasting` is the end of trying. After any other, the task has been set to wake, or
+    waits for its model to be switched on.
     """
     started = time.monotonic()
     outcome = exchange(
@@ -76,14 +84,14 @@ def call(begun: BegunCall, claim: Claim) -> Reply | Failure:
         begun.prompt.request,
         seconds=begun.seconds,
         most_tokens=begun.most_tokens,
-        is_wanted=lambda: still_wanted(claim),
+        is_wanted=lambda: still_wanted(claim, endpoint_id=begun.prompt.version.endpoint_id),
     )
     is_abandoned = isinstance(outcome, Failure) and stopping.is_asked()  # which is no fault of the model's
     with transaction.atomic():
         task, now = lock_task(claim.task_id), clock.now()
         plan = _plan(task.id)
         _account(plan, begun.call, outcome, time.monotonic() - started, now)
-        is_wanted = claim.holds(task) and not task.finished and not is_abandoned
+        is_wanted = claim.holds(task) and not task.finished and not is_abandoned and plan.at_work.is_on
         is_first_run = is_wanted and isinstance(outcome, Reply) and not (plan.faltered or begun.is_retry)
         billing.record(begun.call, CostKind.FIRST_RUN if is_first_run else CostKind.FAILURE)
         if is_wanted:
@@ -97,7 +105,7 @@ def call(begun: BegunCall, claim: Claim) -> Reply | Failure:
     claim.check(task)
     if is_abandoned:
         raise stopping.Stopping
-    return outcome
+    return outcome if plan.at_work.is_on else Failure("The model was switched off.")
 
 
 def exchange(
@@ -119,11 +127,14 @@ def exchange(
     return outcome
 
 
-def still_wanted(claim: Claim) -> bool:
+def still_wanted(claim: Claim, *, endpoint_id: int | None = None) -> bool:
     if stopping.is_asked():
         return False
+    held = Task.objects.filter(id=claim.task_id, fence=claim.fence, status__in=UNFINISHED)
+    if endpoint_id:
+        held = held.filter(Exists(Endpoint.objects.filter(id=endpoint_id, status=Availability.ON)))
     try:
-        return Task.objects.filter(id=claim.task_id, fence=claim.fence, status__in=UNFINISHED).exists()
+        return held.exists()
     except DatabaseError:
         connection.close()
         return True  # the database may be back before the model is done
@@ -239,4 +250,4 @@ def _used_ids(task_id: UUID, call_ids: list[str]) -> list[str]:
 
 
 def _plan(task_id: UUID) -> Plan:
-    return Plan.objects.filter(task=task_id).get()
+    return Plan.objects.filter(task=task_id).select_related("endpoint", "rescuer").get()

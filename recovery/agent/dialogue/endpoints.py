@@ -5,17 +5,19 @@ import re
 from typing import Annotated, Any
 
 from django.db import transaction
+from django.db.models import Q, QuerySet
 from pydantic import AfterValidator, Field
 
-from ledger import events, exact_json, vault
-from ledger.accounts import require_owner
-from ledger.errors import Conflict, Invalid
+from ledger import events, exact_json, services, vault
+from ledger.errors import Invalid
 from ledger.inputs import Input, Line
-from ledger.models import Account
+from ledger.models import Account, Task
+from ledger.models.services import Availability
 from ledger.models.tasks import UNFINISHED
 from recovery.agent.dialogue.models import Endpoint, EndpointVersion
 from recovery.connectors.fields import Certificate
 from recovery.connectors.http.urls import UrlTemplate
+from recovery.runtime import live
 from recovery.runtime.wakeups import wake
 
 _OUR_PARAMETERS = ("model", "messages", "tools", "stream", "n")
@@ -74,18 +76,15 @@ class Config(Settings, Access):
 
 
 @transaction.atomic
-def create(*, name: str, config: Config, by: Account) -> EndpointVersion:
-    endpoint, created = Endpoint.objects.get_or_create(name=name)
-    if not created:
-        raise Conflict(f"a model named {name} already exists", field="name")
-    return configure(endpoint, config=config, by=by)
+def create(*, name: str, config: Config, by: Account, display_name: str | None = None) -> EndpointVersion:
+    return configure(services.add(Endpoint, name=name, display_name=display_name), config=config, by=by)
 
 
 @transaction.atomic
 def configure(endpoint: Endpoint, *, config: Config, by: Account) -> EndpointVersion:
     """Tasks that are under way use the new settings from their next call."""
-    require_owner(by)
-    Endpoint.objects.select_for_update(no_key=True).get(id=endpoint.id)
+    services.lock(endpoint, by=by)
+    services.forget_test(endpoint)
     version = endpoint.versions.create(
         number=endpoint.versions.count() + 1,
         settings=config.model_dump(include=set(Settings.model_fields)),
@@ -98,17 +97,30 @@ def configure(endpoint: Endpoint, *, config: Config, by: Account) -> EndpointVer
     return version
 
 
+@transaction.atomic
+def set_status(endpoint: Endpoint, status: Availability, *, by: Account) -> None:
+    """Unless it is on, it is not called, and its tasks wait. The actions that it has already called for go on."""
+    if services.set_status(endpoint, status, by=by):
+        if endpoint.is_on:
+            wake(tasks_of(endpoint).values_list("id", flat=True))
+        live.announce()
+
+
+def tasks_of(endpoint: Endpoint) -> QuerySet[Task]:
+    """The unfinished tasks whose next turn it would take."""
+    is_at_work = Q(plan__endpoint=endpoint, plan__rescue=None) | Q(plan__rescuer=endpoint, plan__rescue__isnull=False)
+    return Task.objects.filter(is_at_work, status__in=UNFINISHED)
+
+
 def named(name: str) -> Endpoint:
+    """For new work."""
     if endpoint := Endpoint.objects.filter(name=name).first():
+        services.require_in_use(endpoint)
         return endpoint
     raise Invalid(f"there is no model named {name}", field="model")
 
 
 def current(endpoint_id: int) -> EndpointVersion:
-    return _latest(endpoint_id)
-
-
-def _latest(endpoint_id: int) -> EndpointVersion:
     return EndpointVersion.objects.filter(endpoint=endpoint_id).select_related("endpoint").order_by("-number")[:1].get()
 
 

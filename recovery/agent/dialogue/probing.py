@@ -1,9 +1,11 @@
 """Tests a model's settings with one small request, which asks it to call a tool."""
 
-from ledger import clock, costs
-from ledger.models import CostKind
+from django.db import transaction
+
+from ledger import clock, costs, services
+from ledger.models import Account, CostKind
 from recovery.agent.dialogue import billing, calling, endpoints
-from recovery.agent.dialogue.models import EndpointVersion
+from recovery.agent.dialogue.models import Endpoint, EndpointVersion
 from recovery.agent.dialogue.replies import Failure, Usage
 from recovery.connectors.results import Probe
 
@@ -12,8 +14,17 @@ _MOST_TOKENS = 1000
 _PING = {"name": "ping", "description": "Says hello.", "parameters": {"type": "object", "properties": {}}}
 
 
-def probe(version: EndpointVersion) -> Probe:
-    """Call it outside any transaction."""
+def probe(endpoint: Endpoint, *, by: Account) -> Probe:
+    """Keeps the result. Call it outside any transaction."""
+    found = _ask(version := endpoints.current(endpoint.id))
+    with transaction.atomic():
+        services.lock(endpoint, by=by)
+        if endpoints.current(endpoint.id) == version:  # or it was changed during the test
+            services.note_test(endpoint, works=found.works, summary=found.summary, by=by)
+    return found
+
+
+def _ask(version: EndpointVersion) -> Probe:
     settings = endpoints.settings_of(version)
     messages = [{"role": "user", "content": "Call the tool named ping."}]
     reply = calling.exchange(

@@ -71,12 +71,8 @@ _BUILTINS = {
 
 def offered(point: Checkpoint, plan: Plan) -> list[dict[str, Any]]:
     granted = dict.fromkeys((each["destination"], each["action"]) for each in point.next.grant.allow)
-    connectors = {(name, action): destinations.current(stored.named(name))[1] for name, action in granted}
-    found = {
-        f"{name}__{action}": _repeatable(each.tool(action))
-        for (name, action), each in connectors.items()
-        if not each.sent_by_agent
-    }
+    connectors = {(name, action): destinations.offered_to_models(name) for name, action in granted}
+    found = {f"{name}__{action}": _repeatable(each.tool(action)) for (name, action), each in connectors.items() if each}
     found |= {
         name: builtin.tool for name, builtin in _BUILTINS.items() if builtin.is_offered(point) and builtin.suits(plan)
     }

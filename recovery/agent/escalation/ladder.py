@@ -27,6 +27,7 @@ class Declined(models.TextChoices):
     )
     RULE = "rule", "the routing rule in force says not to escalate"
     SPENT = "spent", "its budget is used up"
+    OFF = "off", "it is switched off"
 
 
 def climb(task: Task, fault: Fault, reason: str, now: datetime) -> bool:
@@ -80,4 +81,6 @@ def _declined(task: Task, plan: Plan, rescuer: Rescuer, rule: routing.InForce, n
         return Declined.RULE
     if task.rescues.count() >= rescuer.times or plans.left(plan, for_rescuer=True).is_spent:
         return Declined.SPENT
+    if plan.rescuer and not plan.rescuer.is_on:
+        return Declined.OFF
     return None

@@ -59,6 +59,8 @@ class Solver:
 
     def _propose(self, problem: Problem, rejected: Candidate | None) -> Candidate:
         version, pauses = endpoints.current(self.endpoint.id), list(_PAUSES)
+        if not version.endpoint.is_on:
+            raise ModelFailed(f"The model {version.endpoint.name} is switched off. Switch it on under Settings.")
         while isinstance(outcome := self._call(version, problem, rejected), Failure):
             if outcome.too_long:
                 raise prompting.TooLong(outcome.summary)

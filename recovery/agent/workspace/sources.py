@@ -7,7 +7,7 @@ from typing import Annotated
 from pydantic import AfterValidator, Field
 
 from ledger import destinations as stored
-from ledger import events
+from ledger import events, services
 from ledger.errors import Forbidden, Invalid, inside
 from ledger.inputs import Input, Line, Name
 from ledger.models import Account, Task
@@ -87,6 +87,7 @@ def _point_at(source: Source, destination: str, by: Account) -> None:
     if not by.is_owner:  # no grant covers a read, and whoever submits a task can see what its model has read
         raise Forbidden("can be named as a source only by an owner. Upload the file instead", field="destination")
     source.destination = stored.named(destination)
+    services.require_in_use(source.destination)
     destinations.current(source.destination)[1].check_source(source.path)
     source.save(update_fields=["destination"])
     events.record("source.named", source.task, by=by, source=source.name, destination=destination, path=source.path)

@@ -2,16 +2,18 @@
 
 from uuid import UUID
 
+from django.db import transaction
 from ninja import Router, Status
 
-from ledger import clock, inputs
-from ledger.inputs import Name
+from ledger import clock, inputs, services
+from ledger.inputs import Line, Name
 from recovery.agent import checkpoint, corrections, interruptions, reading
 from recovery.agent.dialogue import endpoints
 from recovery.agent.dialogue.models import Endpoint
 from recovery.agent.workspace import artifacts, sources
 from recovery.api import model_shapes as shapes
 from recovery.api.access import OWNER, OWNER_OR_AGENT, Request
+from recovery.api.routes.destinations import Amendment
 from recovery.api.shapes import PAGE_SIZE
 
 router = Router()
@@ -19,18 +21,46 @@ router = Router()
 
 class NewModel(endpoints.Config):
     name: Name
+    display_name: Line | None = None
 
 
-@router.post("/models", auth=OWNER, response={201: shapes.ModelOut})
-def create_model(request: Request, body: NewModel) -> Status[shapes.ModelOut]:
+@router.get("/models", auth=OWNER, response=shapes.ModelList)
+def list_models(request: Request) -> shapes.ModelList:
+    """All of them by name, the archived ones too."""
+    with reading.snapshot():
+        return shapes.ModelList(models=[shapes.model_detail(each) for each in Endpoint.objects.order_by("name")])
+
+
+@router.post("/models", auth=OWNER, response={201: shapes.ModelDetail})
+def create_model(request: Request, body: NewModel) -> Status[shapes.ModelDetail]:
     """Sets up a model on a server that speaks OpenAI's API. The address and the key are never returned."""
-    return Status(201, shapes.model(endpoints.create(name=body.name, config=body, by=request.auth)))
+    version = endpoints.create(name=body.name, display_name=body.display_name, config=body, by=request.auth)
+    return Status(201, shapes.model_detail(version.endpoint))
 
 
-@router.put("/models/{slug:name}", auth=OWNER, response=shapes.ModelOut)
-def configure_model(request: Request, name: str, body: endpoints.Config) -> shapes.ModelOut:
+@router.put("/models/{slug:name}", auth=OWNER, response=shapes.ModelDetail)
+def configure_model(request: Request, name: str, body: endpoints.Config) -> shapes.ModelDetail:
     """Replaces all of a model's settings."""
-    return shapes.model(endpoints.configure(Endpoint.objects.get(name=name), config=body, by=request.auth))
+    endpoint = Endpoint.objects.get(name=name)
+    with transaction.atomic():
+        endpoints.configure(endpoint, config=body, by=request.auth)
+        return shapes.model_detail(endpoint)
+
+
+@router.patch("/models/{slug:name}", auth=OWNER, response=shapes.ModelDetail)
+def amend_model(request: Request, name: str, body: Amendment) -> shapes.ModelDetail:
+    """Changes its display name or its status.
+
+    While it is `off` it is not called, and its tasks wait. A reply that is under way is dropped, and asked for again
+    later. `archived` also refuses new tasks. Setting it to `on` lets its tasks go on.
+    """
+    endpoint = Endpoint.objects.get(name=name)
+    with transaction.atomic():
+        if body.display_name:
+            services.rename(endpoint, body.display_name, by=request.auth)
+        if body.status:
+            endpoints.set_status(endpoint, body.status, by=request.auth)
+        return shapes.model_detail(endpoint)
 
 
 @router.get("/tasks/{task_id}/checkpoint", response=shapes.CheckpointOut)

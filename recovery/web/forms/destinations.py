@@ -7,10 +7,14 @@ from django import forms
 from recovery.connectors.stripe.config import read_config
 from recovery.web.forms.base import Section, SettingsForm, optional, origin, plain, seconds, secret
 from recovery.web.forms.listing import LISTING_PATHS, ListingFields
+from recovery.web.forms.naming import name_field, title_field
 from recovery.web.forms.proof import ANSWERS, FALLBACK, LOOKUP, PROOF_PATHS, VERDICTS, ProofFields
 from recovery.web.forms.sample import TRIAL, SampleFields
 
 _SECURITY = [("starttls", "STARTTLS"), ("tls", "TLS"), ("none", "None")]
+_WHOM = "Such as “to”, or “customer.email”. Without it, you cannot limit whom it may reach."
+_HOW_MUCH = "Such as “amount”. Without it, you cannot limit what it may spend."
+_HOOK = "After saving, the destination's own page shows the address for its webhooks."
 
 
 def _certificate() -> forms.CharField:
@@ -21,6 +25,15 @@ def _certificate() -> forms.CharField:
 class DestinationForm(SettingsForm):
     noun: ClassVar[str]
     about: ClassVar[str]
+
+    name = name_field()
+    forecast = forms.CharField(required=False, widget=forms.HiddenInput)
+
+    def ask_again(self, what_goes: str, digest: str) -> None:
+        """Saving would let something go. The next POST says, by the digest, that the person has seen what."""
+        self.data = self.data.copy()  # type: ignore[attr-defined]
+        self.data["forecast"] = digest  # type: ignore[index]
+        self.add_error(None, f"Not saved yet. {what_goes} To go ahead, press “Save and test” again.")
 
     @staticmethod
     def address(settings: dict[str, Any]) -> str:
@@ -56,7 +69,9 @@ class EmailForm(DestinationForm):
     imap_security = forms.ChoiceField(label="IMAP encryption", choices=_SECURITY, initial="tls")
     imap_port = forms.IntegerField(label="IMAP port", required=False)
     imap_folder = optional("Sent folder", "By default the one that is marked as Sent.")
-    timeout_seconds = seconds("Seconds for one send", "600 by default. After a crash, a retry waits this out.")
+    timeout_seconds = seconds(
+        "Seconds to wait for an answer", "600 by default. After a crash, the next try waits this long."
+    )
     ca_certificate = _certificate()
 
     @staticmethod
@@ -85,7 +100,7 @@ class EmailForm(DestinationForm):
 
 class HttpForm(SampleFields, ProofFields, ListingFields, DestinationForm):
     noun = "web service"
-    about = "Posts JSON to an address, such as a CRM's or a payment service's."
+    about = "Any other service that has an API, such as a CRM or a payment provider. Its manual has what you need."
     paths = {
         "url": "url",
         "authorization": "secret_headers.Authorization",
@@ -93,6 +108,7 @@ class HttpForm(SampleFields, ProofFields, ListingFields, DestinationForm):
         "resource_field": "resource_field",
         "amount_field": "amount_field",
         "currency_field": "currency_field",
+        "currency": "currency",
         "incoming": "incoming",
         "key_fields": "key_fields",
         "key_header": "idempotency.header",
@@ -109,33 +125,40 @@ class HttpForm(SampleFields, ProofFields, ListingFields, DestinationForm):
     }
     unshown = ("url", "authorization", "lookup_url", "fallback_url", "receipt_secret", "source_url", "list_url")
     layout = (
-        Section("", ("name", "url", "authorization", "description")),
+        Section("", ("name", "url", "authorization", "title", "description")),
         Section(
-            "What a grant can limit", ("resource_field", "amount_field", "currency_field", "incoming", "key_fields")
+            "Whom it is for, and how much",
+            ("resource_field", "amount_field", "currency_field", "currency", "incoming", "key_fields"),
         ),
         ANSWERS,
-        Section("Recovering without asking you", ("key_header", "key_seconds", "repeats", "receipt_secret"), True),
+        Section("Sending again without asking you", ("key_header", "key_seconds", "repeats", "receipt_secret"), True),
         LOOKUP,
         VERDICTS,
         FALLBACK,
         TRIAL,
-        Section("Comparing its list with the ledger", (*LISTING_PATHS, "no_listing"), folded=True),
+        Section("Comparing its records with Capyweb's", (*LISTING_PATHS, "no_listing"), folded=True),
         Section("Other settings", ("method", "timeout_seconds", "source_url", "account", "ca_certificate"), True),
     )
 
+    name = name_field()
+    title = title_field()
     url = forms.CharField(label="Address", widget=plain(inputmode="url"), help_text="Starting with https://.")
-    authorization = secret(label="Authorization header", help_text="Such as: Bearer YOUR-KEY")
+    authorization = secret(label="Key", help_text="As its Authorization header takes it, such as: Bearer YOUR-KEY")
     description = forms.CharField(
         label="What it does",
         required=False,
         widget=forms.Textarea({"rows": 2, "dir": "auto"}),
-        help_text="A model reads this. Name the fields that a request needs.",
+        help_text="A model reads this. Name the fields that the service needs.",
     )
-    resource_field = optional("Field that says whom it is for", "Such as to, or customer.email.")
-    amount_field = optional("Field with the amount of money")
+    resource_field = optional("Field that says whom it is for", _WHOM)
+    amount_field = optional("Field with the amount of money", _HOW_MUCH)
     currency_field = optional("Field with the currency")
+    currency = optional("Or the currency, if it is always the same", "Such as USD.")
     incoming = forms.BooleanField(label="The money comes in to you", required=False)
-    key_fields = optional("Fields that identify one request", "Such as invoice. Put commas between several.")
+    key_fields = optional(
+        "Fields that tell one action from another",
+        "Such as “invoice”, so that none is paid twice. Put commas between several.",
+    )
     key_header = optional("Idempotency header", "Only if the service's manual says that it ignores a repeated key.")
     key_seconds = seconds("Seconds for which it remembers a key", "86400 is a day.")
     repeats = forms.BooleanField(
@@ -144,13 +167,21 @@ class HttpForm(SampleFields, ProofFields, ListingFields, DestinationForm):
         help_text="As with setting a status. Capyweb may then send again unasked. Never for a payment or a message.",
     )
     receipt_secret = secret(
-        label="Signing secret of its receipts", help_text="whsec_…, if it posts Standard Webhooks to /hooks/NAME here."
+        label="Signing secret of its receipts", help_text=f"whsec_…, if it posts Standard Webhooks. {_HOOK}"
     )
     method = forms.ChoiceField(choices=[(each, each) for each in ("POST", "PUT", "PATCH", "DELETE")])
-    timeout_seconds = seconds("Seconds for one request", "30 by default.")
-    source_url = optional("Address of sources", "With {arguments.path} where a source's path goes.")
+    timeout_seconds = seconds("Seconds to wait for an answer", "30 by default.")
+    source_url = optional("Address of the files that tasks may read", "With {arguments.path} where a file's path goes.")
     account = optional("Account label", "While it stays the same, a new key counts as the same account.")
     ca_certificate = _certificate()
+
+    def __init__(self, *args: Any, **options: Any) -> None:
+        super().__init__(*args, **options)
+        if "name" not in self.fields:  # both are then changed on a page that leaves the settings alone
+            del self.fields["title"]
+
+    def fields_by_path(self) -> dict[str, str]:
+        return super().fields_by_path() | ({"title": "title"} if "title" in self.fields else {})
 
     @staticmethod
     def address(settings: dict[str, Any]) -> str:
@@ -176,7 +207,7 @@ class HttpForm(SampleFields, ProofFields, ListingFields, DestinationForm):
 
 class FilesForm(DestinationForm):
     noun = "folder"
-    about = "Writes files into a folder on the machine that runs Capyweb, and reads sources from it."
+    about = "Writes files into a folder on the machine that runs Capyweb, and reads a task's files from it."
     layout = (Section("", ("name", "folder", "others_remove_files")),)
     paths = {"folder": "folder", "others_remove_files": "others_remove_files"}
 
@@ -210,7 +241,7 @@ class StripeForm(DestinationForm):
     account = optional("Account label", "Such as your acct_… id. While it stays the same, you can replace the key.")
     webhook_secret = secret(
         label="Webhook signing secret",
-        help_text="In Stripe, add the endpoint /hooks/NAME at Capyweb's public address, and copy its secret.",
+        help_text=f"{_HOOK} Add that address in Stripe as a webhook, and copy its secret here.",
     )
 
     @staticmethod
@@ -223,15 +254,15 @@ class AgentForm(DestinationForm):
     about = "Your agent runs it itself, and asks Capyweb first. Weaker than the others: you have only its word."
     layout = (
         Section("", ("name", "description")),
-        Section("What a grant can limit", ("resource_field", "amount_field", "currency_field", "currency")),
+        Section("Whom it is for, and how much", ("resource_field", "amount_field", "currency_field", "currency")),
         Section("Other settings", ("lease_seconds",), folded=True),
     )
     paths = {name: name for part in layout for name in part.names if name != "name"}
 
     description = forms.CharField(label="What it does", help_text="As you want to read it, such as: Refund an order.")
-    resource_field = optional("Argument that says whom it is for", "Such as to, or customer.email.")
-    amount_field = optional("Argument with the amount of money")
-    currency_field = optional("Argument with the currency")
+    resource_field = optional("Field that says whom it is for", _WHOM)
+    amount_field = optional("Field with the amount of money", _HOW_MUCH)
+    currency_field = optional("Field with the currency")
     currency = optional("Or the currency, if it is always the same", "Such as USD.")
     lease_seconds = seconds("Seconds of silence before you are asked", "30 by default.")
 

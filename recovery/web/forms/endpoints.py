@@ -3,6 +3,7 @@
 from django import forms
 
 from recovery.web.forms.base import Section, SettingsForm, origin, plain, secret
+from recovery.web.forms.naming import name_field
 
 
 class EndpointForm(SettingsForm):
@@ -16,6 +17,7 @@ class EndpointForm(SettingsForm):
     }
     unshown = ("base_url", "api_key")
 
+    name = name_field()
     base_url = forms.CharField(
         label="Address",
         widget=plain(inputmode="url"),

@@ -24,7 +24,7 @@ class ListingFields(SettingsForm):
     list_url = optional("Address of the list", "On the same server. The fields that follow are those of its reply.")
     list_records = optional("Field with the records", "Such as data. Leave it empty if the reply is itself the list.")
     list_id_field = optional("A record's id")
-    list_operation_field = optional("A record's operation id", "Where it keeps the Capyweb-Operation header.")
+    list_operation_field = optional("Field with Capyweb's id for it", "Where it keeps the Capyweb-Operation header.")
     list_time_field = optional("A record's time of creation")
     list_amount_field = optional("A record's amount")
     list_currency_field = optional("A record's currency")

@@ -1,4 +1,4 @@
-"""The fields of a web service's form that say how to read its answers, and how to find a request there afterwards."""
+"""The fields of a web service's form that say how to read its answers, and how to find an action there afterwards."""
 
 from typing import Any
 
@@ -51,7 +51,7 @@ class ProofFields(SettingsForm):
         "Commas mean any of them: status = sent, paid. Put quotes around text that holds a comma.",
     )
     failure = ConditionsField(
-        "An answer means that nothing was done if", "Such as ok = false. The request then counts as refused."
+        "An answer means that nothing was done if", "Such as ok = false. It then counts as refused."
     )
     reference_field = optional("Field with a record's own id", "In its answers and its records. By default, id.")
 
@@ -68,7 +68,7 @@ class ProofFields(SettingsForm):
         "A record matches if", "One condition to a line, and all must hold: title = {arguments.title}"
     )
     lookup_complete = ConditionsField(
-        "The list is whole if", "Such as has_more = false. A miss in one page of several proves nothing."
+        "The list is whole if", "Such as has_more = false. Not finding it on one page of several proves nothing."
     )
     lookup_never_pages = _never_pages()
     marker_field = optional(
@@ -82,7 +82,9 @@ class ProofFields(SettingsForm):
         widget=plain_lines(rows=1),
         help_text="Such as <!-- {operation_id} -->. By default, the id alone.",
     )
-    settle_seconds = seconds("Seconds after which a miss proves that nothing happened", "Leave it empty if unsure.")
+    settle_seconds = seconds(
+        "Seconds after which not finding it proves that nothing happened", "Leave it empty if unsure."
+    )
     no_lookup = forms.BooleanField(label="Remove the stored lookup", required=False)
 
     lookup_expect = ConditionsField(

@@ -26,7 +26,7 @@ def _sample(label: str, help_text: str, *, rows: int = 2) -> forms.CharField:
 class SampleFields(SettingsForm):
     has_second_button = True
 
-    sample_arguments = _sample("A sample request", "One field to a line, such as: title = Weekly backup failed")
+    sample_arguments = _sample("A sample of what is sent", "One field to a line, such as: title = Weekly backup failed")
     sample_id = _sample(
         "The id of an action that did happen", "To see that it is found. By default, an id that was never sent.", rows=1
     )

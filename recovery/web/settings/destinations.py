@@ -1,19 +1,35 @@
-"""Adding, changing and testing destinations."""
+"""Listing, adding, changing and testing destinations."""
+
+from functools import partial
+from typing import Any
 
 from django.conf import settings
+from django.db import transaction
 from django.http import Http404, HttpResponse
 from django.shortcuts import redirect
 from django.urls import reverse
 
 from ledger import destinations as stored
+from ledger import services
 from ledger.errors import Rejected
-from ledger.models import Destination
+from ledger.models import Destination, Operation
+from ledger.models.operations import BULKY
+from recovery.agent.forecast import forecasting
+from recovery.agent.forecast.rehearsal import MOST_VISITS
+from recovery.connectors.registry import KINDS
 from recovery.engine import destinations
+from recovery.notify import channels
+from recovery.web import forecasts
 from recovery.web.access import Request, action, owner_form, page
 from recovery.web.forms.destinations import FORMS, HttpForm
+from recovery.web.forms.naming import RenameForm, RetitleForm
 from recovery.web.forms.proof import FALLBACK, LOOKUP
-from recovery.web.rendering import form_page
-from recovery.web.settings import lookup_trial, lost_answers, saving
+from recovery.web.rendering import form_page, show_rejection
+from recovery.web.settings import listing, lookup_trial, lost_answers, managing, saving
+
+_RETITLE = "Change that first, on the page for renaming it."
+_WITH_WEBHOOKS = ("http", "stripe")
+_MOST_REHEARSED = MOST_VISITS // 3  # each takes a review, a pass of its task and a send
 
 
 @page
@@ -23,21 +39,9 @@ def settings_home(request: Request) -> HttpResponse:
 
 @owner_form
 def destination_list(request: Request) -> HttpResponse:
-    listed = []
-    for destination in Destination.objects.order_by("name"):
-        version, connector = destinations.current(destination)
-        form = FORMS[destination.kind]
-        config = stored.decrypt_config(version.encrypted_config)
-        shown = {
-            "name": destination.name,
-            "noun": form.noun,
-            "address": form.address(config),
-            "after_a_lost_answer": lost_answers.what_follows(destination.kind, config, connector.traits),
-            "weakness": lost_answers.weakness(destination.kind, config, connector.traits),
-        }
-        listed.append(shown | {"hook": _hook(request, destination) if connector.traits.has_webhooks else ""})
+    rows = [_row(request, each) for each in Destination.objects.all()]
     kinds = [{"kind": kind, "noun": form.noun, "about": form.about} for kind, form in FORMS.items()]
-    return form_page(request, "settings/destinations.html", {"listed": listed, "kinds": kinds}, title="Destinations")
+    return form_page(request, "settings/destinations.html", listing.of(rows) | {"kinds": kinds}, title="Destinations")
 
 
 @owner_form
@@ -49,14 +53,14 @@ def add_destination(request: Request, kind: str) -> HttpResponse:
     if isinstance(form, HttpForm) and form.is_trial:
         tried = lookup_trial.run(form)
     elif form.is_valid():
+        label, config = form.cleaned_data["name"], form.settings() | {"title": form.cleaned_data.get("title") or None}
         try:
-            made = destinations.create(name=saving.name_in(form), kind=kind, config=form.settings(), by=request.user)
+            name = services.name_for(Destination, label, fallback=kind)
+            made = destinations.create(name=name, display_name=label, kind=kind, config=config, by=request.user)
         except Rejected as error:
             saving.show(form, error, "config.")
         else:
-            return saving.saved(
-                request, made.destination.name, destinations.probe(made.destination, by=request.user), "destinations"
-            )
+            return saving.saved(request, made.destination, destinations.probe(made.destination, by=request.user))
     return saving.page(request, form, f"Connect a {form.noun}", "destinations", tried=tried)
 
 
@@ -72,19 +76,81 @@ def change_destination(request: Request, name: str) -> HttpResponse:
     if isinstance(form, HttpForm) and form.is_trial:
         tried = lookup_trial.run(form)
     elif form.is_valid():
+        config = form.settings() | {"title": destinations.title_of(destination)}
         try:
-            destinations.configure(destination, config=form.settings(), by=request.user)
+            _configure(request, destination, config)
+        except forecasting.Unannounced as error:
+            form.ask_again(forecasts.sentence(error.forecast), error.forecast.digest)
         except Rejected as error:
-            saving.show(form, error, "config.")
+            if error.field == "config.title":  # which has no field here
+                form.add_error(None, f"Its actions are called “{config['title']}”, which {error.message}. {_RETITLE}")
+            else:
+                saving.show(form, error, "config.")
         else:
-            return saving.saved(request, name, destinations.probe(destination, by=request.user), "destinations")
-    return saving.page(request, form, f"Change {name}", "destinations", tried=tried, warning=weakness)
+            return saving.saved(request, destination, destinations.probe(destination, by=request.user))
+    return saving.page(request, form, f"Change {destination.label}", "destinations", tried=tried, warning=weakness)
 
 
 @action
 def test_destination(request: Request, name: str) -> HttpResponse:
-    saving.report(request, f"{name}:", destinations.probe(Destination.objects.get(name=name), by=request.user))
-    return redirect("destinations")
+    destination = Destination.objects.get(name=name)
+    return saving.tested(request, destination, destinations.probe(destination, by=request.user))
+
+
+@owner_form
+def manage_destination(request: Request, name: str) -> HttpResponse:
+    destination = Destination.objects.get(name=name)
+    form_class = RetitleForm if len(KINDS[destination.kind].actions) == 1 else RenameForm
+    form = form_class(
+        request.POST or None, initial={"name": destination.label, "title": destinations.title_of(destination)}
+    )
+    if form.is_valid():
+        try:
+            with transaction.atomic():
+                services.rename(destination, form.cleaned_data["name"], by=request.user)
+                destinations.retitle(destination, form.cleaned_data.get("title") or None, by=request.user)
+        except Rejected as error:
+            show_rejection(form, error, {"display_name": "name"})
+            destination.refresh_from_db()
+        else:
+            return managing.renamed(request, destination)
+    its_own = Operation.objects.filter(destination=destination).select_related("destination").defer(*BULKY)
+    context = {
+        "example": its_own.order_by("key").last(),
+        "unfinished": destinations.waiting_at(destination).count(),
+        "channels": [channel.name for channel in channels.using(destination)],
+        "hook": _hook(request, destination) if destination.kind in _WITH_WEBHOOKS else "",
+    }
+    return managing.page(request, destination, form, destinations.set_status, **context)
+
+
+@action
+def switch_destination(request: Request, name: str, status: str) -> HttpResponse:
+    return managing.switch(request, Destination.objects.get(name=name), status, destinations.set_status)
+
+
+def _configure(request: Request, destination: Destination, config: dict[str, Any]) -> None:
+    """Raises `Unannounced` until the owner has seen what the new settings let go, such as all that waited for a key."""
+    destinations.check_config(destination.kind, config)
+    save = partial(destinations.configure, destination, config=config, by=request.user)
+    if waiting := list(destinations.waiting_at(destination).values_list("id", flat=True)):
+        # New settings may answer any of their questions, so where there are too many to rehearse, all count.
+        forecast = forecasting.of(save, watching=waiting, allowing=waiting if len(waiting) > _MOST_REHEARSED else ())
+        forecasting.require(forecast, shown=forecasts.shown(request) or None)
+    save()
+
+
+def _row(request: Request, destination: Destination) -> listing.Row:
+    version, connector = destinations.current(destination)
+    form, config = FORMS[destination.kind], stored.decrypt_config(version.encrypted_config)
+    details = {
+        "noun": form.noun,
+        "address": form.address(config),
+        "after_a_lost_answer": lost_answers.what_follows(destination.kind, config, connector.traits),
+        "weakness": lost_answers.weakness(destination.kind, config, connector.traits),
+        "hook": _hook(request, destination) if connector.traits.has_webhooks else "",
+    }
+    return listing.Row(destination, 0 if destination.is_on else destinations.waiting_at(destination).count(), details)
 
 
 def _hook(request: Request, destination: Destination) -> str:

@@ -1,28 +1,22 @@
-"""Adding, changing and testing models."""
+"""Listing, adding, changing and testing models."""
 
 from django.http import HttpResponse
-from django.shortcuts import redirect
 
-from ledger import inputs
+from ledger import inputs, services
 from ledger.errors import Rejected
 from recovery.agent.dialogue import endpoints, probing
 from recovery.agent.dialogue.models import Endpoint
 from recovery.web.access import Request, action, owner_form
 from recovery.web.forms.base import origin
 from recovery.web.forms.endpoints import EndpointForm
-from recovery.web.rendering import form_page
-from recovery.web.settings import saving
+from recovery.web.forms.naming import RenameForm
+from recovery.web.rendering import form_page, show_rejection
+from recovery.web.settings import listing, managing, saving
 
 
 @owner_form
 def model_list(request: Request) -> HttpResponse:
-    listed = []
-    for endpoint in Endpoint.objects.order_by("name"):
-        version = endpoints.current(endpoint.id)
-        listed.append(
-            {"name": endpoint.name, "host": origin(endpoints.access_to(version).base_url)[-1], **version.settings}
-        )
-    return form_page(request, "settings/models.html", {"listed": listed}, title="Models")
+    return form_page(request, "settings/models.html", listing.of(map(_row, Endpoint.objects.all())), title="Models")
 
 
 @owner_form
@@ -31,11 +25,12 @@ def add_model(request: Request) -> HttpResponse:
     if form.is_valid():
         try:
             config = inputs.parse(endpoints.Config, form.settings())
-            version = endpoints.create(name=saving.name_in(form), config=config, by=request.user)
+            name = services.name_for(Endpoint, label := form.cleaned_data["name"], fallback="model")
+            endpoint = endpoints.create(name=name, display_name=label, config=config, by=request.user).endpoint
         except Rejected as error:
             saving.show(form, error)
         else:
-            return saving.saved(request, version.endpoint.name, probing.probe(version), "models")
+            return saving.saved(request, endpoint, probing.probe(endpoint, by=request.user))
     return saving.page(request, form, "Add a model", "models")
 
 
@@ -46,17 +41,40 @@ def change_model(request: Request, name: str) -> HttpResponse:
     form = EndpointForm(request.POST or None, stored=version.settings | endpoints.access_to(version).model_dump())
     if form.is_valid():
         try:
-            version = endpoints.configure(
-                endpoint, config=inputs.parse(endpoints.Config, form.settings()), by=request.user
-            )
+            endpoints.configure(endpoint, config=inputs.parse(endpoints.Config, form.settings()), by=request.user)
         except Rejected as error:
             saving.show(form, error)
         else:
-            return saving.saved(request, name, probing.probe(version), "models")
-    return saving.page(request, form, f"Change {name}", "models")
+            return saving.saved(request, endpoint, probing.probe(endpoint, by=request.user))
+    return saving.page(request, form, f"Change {endpoint.label}", "models")
 
 
 @action
 def test_model(request: Request, name: str) -> HttpResponse:
-    saving.report(request, f"{name}:", probing.probe(endpoints.current(Endpoint.objects.get(name=name).id)))
-    return redirect("models")
+    endpoint = Endpoint.objects.get(name=name)
+    return saving.tested(request, endpoint, probing.probe(endpoint, by=request.user))
+
+
+@owner_form
+def manage_model(request: Request, name: str) -> HttpResponse:
+    endpoint = Endpoint.objects.get(name=name)
+    form = RenameForm(request.POST or None, initial={"name": endpoint.label})
+    if form.is_valid():
+        try:
+            services.rename(endpoint, form.cleaned_data["name"], by=request.user)
+        except Rejected as error:
+            show_rejection(form, error, {"display_name": "name"})
+        else:
+            return managing.renamed(request, endpoint)
+    return managing.page(request, endpoint, form, endpoints.set_status, unfinished=endpoints.tasks_of(endpoint).count())
+
+
+@action
+def switch_model(request: Request, name: str, status: str) -> HttpResponse:
+    return managing.switch(request, Endpoint.objects.get(name=name), status, endpoints.set_status)
+
+
+def _row(endpoint: Endpoint) -> listing.Row:
+    version = endpoints.current(endpoint.id)
+    details = {"model": version.settings["model"], "host": origin(endpoints.access_to(version).base_url)[-1]}
+    return listing.Row(endpoint, 0 if endpoint.is_on else endpoints.tasks_of(endpoint).count(), details)

@@ -163,7 +163,7 @@ def _sends_again(config: Config) -> str:
     assert config.lookup
     assert config.lookup.settle_seconds is not None
     settle = span(config.lookup.settle_seconds)
-    return f"If it were still missing {settle} after the request's time ran out, Capyweb would send it again."
+    return f"If it were still missing {settle} after the time for an answer ran out, Capyweb would send it again."
 
 
 def _in_doubt(config: Config) -> str:
@@ -178,7 +178,7 @@ def _mends(result: CannotTell, reply: Reply | None, config: Config) -> tuple[str
     if reply is None:
         return ("Check the lookup address, and that the service is up.",)
     if reply.status in (401, 403):
-        return ("Check the Authorization header. A lookup gets it only on the same server as the address.",)
+        return ("Check the key. A lookup gets it only on the same server as the address.",)
     query, document = config.lookup.queries[-1], read_json(reply.body)
     if result.failed and reply.status != 200:
         return ("Check the lookup address. It must answer by itself, without sending Capyweb elsewhere.",)
@@ -207,7 +207,9 @@ def _about_settling(config: Config) -> list[str]:
     assert config.lookup
     if config.lookup.settle_seconds is not None:
         return []
-    return ["If the service shows every record within a known time, give the seconds after which a miss is proof."]
+    return [
+        "If the service shows every record within a known time, give the seconds after which not finding it is proof."
+    ]
 
 
 def _showing(verdict: Verdict, result: LookupResult, reply: Reply | None) -> Verdict:

@@ -14,10 +14,10 @@ _NEEDS_ANSWER = (
 
 
 def what_follows(kind: str, config: Mapping[str, Any], traits: Traits) -> str:
-    """Completes the sentence "After a lost answer, "."""
+    """Completes the sentence "If its answer is ever lost, "."""
     http = _http(kind, config)
     if traits.key_window and traits.key_window > traits.timeout:
-        return f"Capyweb can safely send again while its key is remembered, which is for {span(traits.key_window)}."
+        return f"Capyweb can safely send again, since the service ignores a repeat for {span(traits.key_window)}."
     if http and http.repeats:
         return "Capyweb may send again without asking, because you have said that doing it twice does no harm."
     if not traits.can_look_up or _needs_answer(http) or (traits.lookup_flaw and traits.settle is None):

@@ -1,43 +1,47 @@
-"""What the pages for destinations and for models share: each is saved under a name, and then tested."""
+"""What the forms for destinations and for models share: each is saved under a name, and then tested."""
+
+import re
 
 from django.contrib import messages
 from django.http import HttpResponse
 from django.urls import reverse
 
-from ledger import inputs
-from ledger.errors import Invalid, Rejected
-from ledger.inputs import Input, Name
+from ledger.errors import Rejected
+from ledger.models.services import Service
+from ledger.wording import isolated
 from recovery.connectors.results import Probe
 from recovery.web.access import Request
 from recovery.web.forms.base import SettingsForm
 from recovery.web.rendering import go_to, show_rejection, single_form
 
-
-class _Named(Input):
-    name: Name
-
-
-def name_in(form: SettingsForm) -> str:
-    try:
-        return inputs.parse(_Named, {"name": form.cleaned_data["name"]}).name
-    except Rejected:
-        raise Invalid(
-            "must be of ASCII letters, digits, - and _, and start with a letter or digit", field="name"
-        ) from None
+_SETTING = re.compile(r"(?<![\w.{])[a-z]+(?:_[a-z]+)+(?![\w}])|\busername\b")
 
 
 def show(form: SettingsForm, error: Rejected, prefix: str = "") -> None:
-    show_rejection(form, error, {prefix + path: name for path, name in form.fields_by_path().items()})
+    """Where the message names another setting as the API does, it names that setting's field instead."""
+    by_path = form.fields_by_path()
+
+    def labelled(found: re.Match[str]) -> str:
+        return f"“{form[by_path[found[0]]].label}”" if by_path.get(found[0]) in form.fields else found[0]
+
+    error.message = _SETTING.sub(labelled, error.message)
+    show_rejection(form, error, {prefix + path: name for path, name in by_path.items()} | {"display_name": "name"})
 
 
 def page(request: Request, form: SettingsForm, title: str, tab: str, **context: object) -> HttpResponse:
     return single_form(request, form, title, submit="Save and test", back=(reverse(tab), tab.capitalize()), **context)
 
 
-def saved(request: Request, name: str, found: Probe, tab: str) -> HttpResponse:
-    report(request, f"{name} is saved." if found.works else f"{name} is saved, but its test failed.", found)
-    return go_to(request, reverse(tab))
+def saved(request: Request, service: Service, found: Probe) -> HttpResponse:
+    _report(request, service, " is saved." if found.works else " is saved, but its test failed.", found)
+    return go_to(request, reverse(f"{service.noun}s"))
 
 
-def report(request: Request, opening: str, found: Probe) -> None:
-    messages.add_message(request, messages.SUCCESS if found.works else messages.ERROR, f"{opening} {found.summary}")
+def tested(request: Request, service: Service, found: Probe) -> HttpResponse:
+    _report(request, service, " passed its test." if found.works else " failed its test.", found)
+    return go_to(request, reverse(f"{service.noun}s"))
+
+
+def _report(request: Request, service: Service, how: str, found: Probe) -> None:
+    level = messages.SUCCESS if found.works else messages.ERROR
+    messages.add_message(request, level, f"{isolated(service.label)}{how} {found.summary}")

@@ -34,6 +34,10 @@ def test_a_model_is_set_up_and_replaced_and_its_address_and_key_are_never_shown(
     made = call(api, "PUT", "/models/local", model.config(api_key=KEY, parameters={"seed": 7}))
     assert made.json() == {
         "name": "local",
+        "display_name": "local",
+        "status": "on",
+        "last_test": None,
+        "open_tasks": 0,
         "version": 2,
         "model": "scripted",
         "context_tokens": 16384,

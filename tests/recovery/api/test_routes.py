@@ -14,7 +14,8 @@ NOBODY = uuid.UUID(int=0)
 def test_a_task_is_created_once_and_its_key_cannot_be_used_for_another(world, shop):
     api, request = world.api(), task_request()
     made = call(api, "POST", "/destinations", {"name": "shop", "kind": "http", "config": shop.config()})
-    assert (made.status_code, made.json()) == (201, {"name": "shop", "kind": "http", "version": 1})
+    unused = {"display_name": "shop", "status": "on", "last_test": None, "titles": {}, "open_operations": 0}
+    assert (made.status_code, made.json()) == (201, {"name": "shop", "kind": "http", "version": 1} | unused)
     first, again = call(api, "POST", "/tasks", request), call(api, "POST", "/tasks", dict(reversed(request.items())))
     assert (first.status_code, again.status_code, again.json()["id"]) == (201, 200, first.json()["id"])
     assert (first.json()["status"], first.json()["state"]) == ("queued", "not_started")

@@ -33,7 +33,7 @@ class Stuck(Exception):
 
 
 def skill_for(row: TaskProblem, task: Task, claim: Claim) -> Skill | None:
-    """None if the task must wait for its model, and has been set to wake. Raises `Stuck` and `Unavailable`."""
+    """None if the task must wait for its model, and will be woken. Raises `Stuck` and `Unavailable`."""
     problem, asker = declaring.read(row), cache.Asker(task, partial(_require_wanted, claim))
     found, skill = cache.find(problem, asker)
     if not row.found or (row.skill_id and row.skill != skill):
@@ -104,7 +104,8 @@ def _begin(problem: Problem, rejected: Candidate | None, claim: Claim) -> callin
         picture=plan_validity.picture(task, now),
         note=Note(),
     )
-    begun = calling.begin(plan, prompt, now)
+    if (begun := calling.begin(plan, prompt, now)) is None:
+        return None
     begun.call.problem_id = problem.problem_id
     begun.call.save(update_fields=["problem_id"])
     return replace(begun, store=partial(_store, problem, cache.try_after(rejected)), is_retry=rejected is not None)

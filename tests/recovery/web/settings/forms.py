@@ -11,9 +11,10 @@ def settings_of(name):
 
 
 def as_shown(html):
-    """What a browser would post if nothing were changed."""
+    """What a browser would post if nothing were changed, but for the key that lets it be posted only once."""
     reader = _Reader()
     reader.feed(html)
+    reader.values.pop("key", None)
     return {name: re.sub(r"\r\n|\r|\n", "\r\n", value) for name, value in reader.values.items()}
 
 

@@ -33,7 +33,7 @@ def test_a_mailbox_is_saved_tested_and_mended_and_its_password_is_never_shown(ow
     pages += [owner.post(change, mailbox(smtp, sender="nobody")), owner.post(change, mailbox(smtp, password=""))]
     pages += [owner.post("/settings/destinations/mail/test", follow=True)]
     assert [page.status_code for page in pages] == [200, 200, 200, 422, 302, 200]
-    assert "mail: The mail server accepted the login." in words(pages[-1])
+    assert "mail passed its test. The mail server accepted the login." in words(pages[-1])
     assert (any(SECRET in page.text for page in pages), smtp.deliveries) == (False, [])
 
 
@@ -58,7 +58,7 @@ def test_a_web_service_from_the_form_recovers_by_its_lookup(world, shop, owner):
     assert "does not find what was never sent" in owner.post("/settings/destinations/new-http", form, follow=True).text
     assert standing(world.kill_in_mid_send(world.submit(), after_effect=True)) == "completed confirmed applied"
     shop.lookup_reply = 200, {"page": "Sign in"}
-    assert "answers 200 for an operation" in owner.post("/settings/destinations/shop/test", follow=True).text
+    assert "answers 200 for an action" in owner.post("/settings/destinations/shop/test", follow=True).text
 
 
 def test_a_stripe_key_is_checked_and_never_shown_and_the_list_says_where_webhooks_go(world, stripe, owner):
@@ -105,7 +105,8 @@ def test_every_kind_of_destination_has_a_form():
 @pytest.mark.parametrize(
     ("kind", "form", "field"),
     [
-        ("files", {"name": "my reports", "folder": "/"}, "name"),
+        ("files", {"name": "my\u202ereports", "folder": "/"}, "name"),
+        ("http", {"name": "a", "method": "POST", "url": "http://localhost/", "title": "Pay {amount}"}, "title"),
         ("files", {"name": "reports", "folder": "reports"}, "folder"),
         ("http", {"name": "a", "method": "POST", "url": "crm.example"}, "url"),
         ("http", {"name": "a", "method": "POST", "url": "http://localhost/", "key_header": "Key"}, "key_seconds"),

@@ -12,7 +12,7 @@ def test_a_models_test_says_whether_it_can_call_tools(owner, model):
     form = MODEL | {"base_url": model.url, "api_key": SECRET, "temperature": "0.2"}
     pages = [owner.post("/settings/models/new", form, follow=True)]
     pages += [owner.post("/settings/models/local/test", follow=True) for _ in range(2)]
-    for page, said in zip(pages, ["can call tools", "api_key", "did not call a tool"], strict=True):
+    for page, said in zip(pages, ["can call tools", "API key", "did not call a tool"], strict=True):
         assert (said in page.text, SECRET in page.text) == (True, False)
     assert model.requests[0]["temperature"] == 0.2
 

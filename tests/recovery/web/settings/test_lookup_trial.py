@@ -4,12 +4,9 @@ import html
 import re
 
 import pytest
-from playwright.sync_api import expect
 
 from ledger.models import Destination, DestinationVersion, Event
-from tests.browser import DESKTOP, PASSWORD, PHONE, assert_usable, opened
 from tests.recovery.web.settings.forms import as_shown, error_at
-from tests.servers.instance import Instance
 from tests.servers.receiver import Receiver
 
 NEW, CHANGE = "/settings/destinations/new-http", "/settings/destinations/shop/change"
@@ -42,7 +39,7 @@ def verdict(page):
         (BY_ID | {"sample_id": SENT, "lookup_pending": "order = found"}, None, ["Found", "keep looking"]),
         (BY_ID, (200, {"page": "Sign in"}), ["Cannot tell", "never sent", "Sign in"]),
         (BY_ID | {"sample_id": SENT, "lookup_expect": "ok = true"}, (200, {"ok": True}), ["would confirm anything"]),
-        (BY_ID, (401, {}), ["Cannot tell", "Check the Authorization header"]),
+        (BY_ID, (401, {}), ["Cannot tell", "Check the key"]),
         (BY_ID, (302, {}), ["Cannot tell", "Check the lookup address"]),
         (BY_MARKER | {"sample_id": SENT}, (200, [{"body": f"Hi {SENT}"}]), ["Found", "this action's marker"]),
         (BY_MARKER | {"sample_id": SENT}, (200, [{"ref": SENT}]), ["Found", "record holds this action's id"]),
@@ -116,34 +113,3 @@ def test_a_trial_takes_a_stored_secret_only_to_its_own_server(world, owner):
 
 def test_an_accountant_cannot_try_a_lookup(world, shop):
     assert (world.browser("accountant").post(NEW, trial(shop, **BY_ID)).status_code, shop.lookups) == (403, 0)
-
-
-@pytest.mark.browser
-def test_a_founder_tries_a_lookup_mends_it_and_saves_without_typing_the_key_again(tmp_path, migrated_cluster, shop):
-    shop.lookup_reply = 200, [each | {"echo": SECRET} for each in OLD]
-    with Instance(tmp_path, cluster=migrated_cluster) as instance, opened(instance.url, width=PHONE) as page:
-        page.goto(instance.link())
-        page.locator("[name=name]").fill("Maya")
-        page.locator("[name=password]").fill(PASSWORD)
-        page.get_by_role("button", name="Create my account").click()
-        page.goto(NEW)
-        for title in "Looking it up", "Trying the lookup":
-            page.locator("summary", has_text=title).click()
-        for name, value in trial(shop, **BY_TITLE, authorization=f"Bearer {SECRET}").items():
-            if name not in ("try", "method"):
-                page.locator(f"[name={name}]").fill(str(value))
-        page.get_by_role("button", name="Try this lookup").click()
-        expect(page.locator("#tried")).to_contain_text("only one page", timeout=30_000)
-        expect(page.locator("#tried .notice")).to_be_in_viewport()
-        assert_usable(page)
-
-        page.set_viewport_size({"width": DESKTOP, "height": 844})
-        page.locator("[name=lookup_never_pages]").check()
-        page.get_by_role("button", name="Try this lookup").click()
-        expect(page.locator("#tried")).to_contain_text("counts as whole", timeout=30_000)
-        expect(page.locator("#tried")).to_contain_text("[secret]")
-        expect(page.locator("[name=authorization]")).to_have_value(f"Bearer {SECRET}")
-        page.locator("[name=name]").fill("shop")
-        page.keyboard.press("Enter")
-        expect(page.locator("main")).to_contain_text("shop is saved.", timeout=30_000)
-    assert shop.requests == []

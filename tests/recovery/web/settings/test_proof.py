@@ -185,7 +185,7 @@ def test_the_help_for_a_marker_shows_its_example_as_text(owner):
         ({}, "you are asked: there is no way to check", ""),
         ({"marker": {"field": "body"}}, "you are asked: there is no way to check", ""),
         ({"repeats": "safe"}, "Capyweb may send again without asking", ""),
-        ({"idempotency": {"header": "Key", "window_seconds": 86400}}, "Capyweb can safely send again while", ""),
+        ({"idempotency": {"header": "Key", "window_seconds": 86400}}, "Capyweb can safely send again, since", ""),
         ({"idempotency": {"header": "Key", "window_seconds": 5}}, "you are asked", ""),
         ({"lookup": {"url": URL + "/{operation_id}"}}, "Capyweb looks for it, and asks you unless", ""),
         ({"lookup": BY_TITLE | {"settle_seconds": 0}}, "Capyweb looks for a matching record that was not there", ""),
@@ -205,6 +205,6 @@ def test_the_pages_say_what_follows_a_lost_answer_and_how_to_mend_a_weak_lookup(
 ):
     world.destination({"url": URL} | config)
     listed, change = words(owner.get("/settings/destinations")), words(owner.get(CHANGE))
-    assert f"After a lost answer, {follows}" in listed
+    assert f"If its answer is ever lost, {follows}" in listed
     for name, mend in {"a match": "Give the lookup a match", "second": "Add a second lookup"}.items():
         assert (mend in listed, mend in change) == (weakness == name, weakness == name)
