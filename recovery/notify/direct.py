@@ -1,7 +1,12 @@
 """Mail to one address, such as a password reset or an invitation, through the first email channel's server."""
 
+from datetime import datetime, timedelta
+
+from django.db.models import Q
+
 from ledger import clock, inputs, vault
 from ledger.errors import Conflict
+from ledger.models import Account
 from recovery.notify.media.registry import settings_of
 from recovery.notify.models import Channel, Delivery, Medium, Topic
 from recovery.notify.values import MailAddress
@@ -32,6 +37,13 @@ def mail(*, to: str, subject: str, body: str) -> None:
         created_at=now,
         due_at=now,
     )
+
+
+def was_mailed_through(account: Account, *, at: datetime) -> bool:
+    """Whether a mail was written at that time for a channel that this person had set up. It may be gone by now."""
+    theirs = Q(channel__made_by=account) | Q(channel__changed_by=account)
+    # A mail's address is erased with its text, so only its time says what it was.
+    return Delivery.objects.filter(theirs, topic=Topic.MAIL, created_at__range=(at, at + timedelta(minutes=1))).exists()
 
 
 def server() -> Channel | None:

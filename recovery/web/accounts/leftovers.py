@@ -4,6 +4,8 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import partial
 
+from django.db.models import Q
+
 from ledger import accounts
 from ledger.access import passwords, people
 from ledger.models import Account, Token
@@ -26,7 +28,8 @@ class Leftover:
 
 
 def of(account: Account, *, viewer: Account) -> list[Leftover]:
-    return [*_tokens(account), *_channels(account), *_monitor(account), *_addresses(account), *_people(account, viewer)]
+    kinds = _tokens, _channels, _mailed_links, _monitor, _addresses, partial(_people, viewer=viewer)
+    return [each for kind in kinds for each in kind(account)]
 
 
 def _tokens(account: Account) -> Iterator[Leftover]:
@@ -55,6 +58,19 @@ def _channels(account: Account) -> Iterator[Leftover]:
             offer=f"Switch off the channel “{channel.name}”",
             detail=detail,
             end=partial(channels.switch, channel_id=channel.id, on=False, because=because),
+        )
+
+
+def _mailed_links(account: Account) -> Iterator[Leftover]:
+    """Anyone can ask for anyone's link, and whoever runs the mail server can then read it."""
+    mailed = passwords.working_links().exclude(Q(made_by=account) | Q(account=account) | Q(account__email=""))
+    exposed = {link.account for link in mailed if direct.was_mailed_through(account, at=link.made_at)}
+    for other in sorted(exposed, key=lambda each: each.id):
+        yield Leftover(
+            key=f"link-{other.id}",
+            offer=f"Cancel the link that was mailed to {other.name}",
+            detail=f"It went through a channel that {account.name} set up, so they may have read it.",
+            end=partial(people.cancel_links, account_id=other.id),
         )
 
 
@@ -87,7 +103,8 @@ def _people(account: Account, viewer: Account) -> Iterator[Leftover]:
             offer=f"Also deactivate {person.name} ({person.role}{address})",
             detail=(
                 f"{account.name} made them a link, and could have used it in their place. "
-                "Tick this unless you know who signs in. It also erases their password and email address."
+                "Tick this unless you know who signs in. "
+                "It also erases their password, email address and two-step sign-in."
             ),
             end=partial(people.shut_out, account_id=person.id),
             person=person,

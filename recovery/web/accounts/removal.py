@@ -51,9 +51,7 @@ def _carry_out(request: Request, account: Account) -> HttpResponse:
     others = [each.person for each in ended if each.person]
     names = words.listed([each.name for each in (account, *others)])
     said = f"{names} {'are' if others else 'is'} deactivated. Their own tokens and the links that they made have ended."
-    if things := len(ended) - len(others):
-        said += f" So {'has' if things == 1 else 'have'} the {words.count(things, 'other thing')} that you ticked."
-    messages.success(request, said)
+    messages.success(request, f"{said} So has all that you ticked." if len(ended) > len(others) else said)
     if had_channels and not Channel.objects.filter(enabled=True).exists():
         messages.warning(request, "Nobody is told now when a question waits. Add a channel under Notifications.")
     has_unseen = any(each.key not in request.POST.getlist("shown") for each in kept)

@@ -89,6 +89,26 @@ def test_the_command_lets_in_an_owner_who_is_locked_out_behind_a_proxy_and_has_l
 
 
 @pytest.mark.browser
+def test_an_owner_who_is_deactivated_from_a_phone_has_no_link_and_no_token_left(instance, owner):
+    with visitor(instance) as rita:
+        post(rita, shown(post(owner, "/settings/people/invite", name="Rita", role="owner")), password=PASSWORD)
+        link = shown(post(rita, "/settings/people/invite", name="Leo", role="owner"))
+        token = shown(post(rita, "/settings/people/tokens/new", label="Her laptop", role="agent", name="bot"))
+    with opened(instance.url, width=PHONE) as page:
+        page.context.add_cookies(
+            [{"name": name, "value": value, "url": instance.url} for name, value in owner.cookies.items()]
+        )
+        page.goto("/settings/people")
+        page.get_by_role("group", name="Rita").get_by_role("link", name="Deactivate").click()
+        expect(page.get_by_label("Cancel the token “Her laptop” for bot")).to_be_checked()
+        assert_usable(page)
+        page.get_by_role("button", name="Deactivate, and end what is ticked").click()
+        expect(page.get_by_text("Rita is deactivated.")).to_be_visible()
+    refusals = owner.get(link), owner.get("/api/v1/tasks", headers={"Authorization": f"Bearer {token}"})
+    assert [each.status_code for each in refusals] == [410, 401]
+
+
+@pytest.mark.browser
 def test_an_invited_owner_joins_on_a_phone_turns_on_a_second_factor_and_signs_in_with_it(instance, owner):
     link = shown(post(owner, "/settings/people/invite", name=LONG_NAME, role="owner"))
     with opened(instance.url, width=PHONE) as page:
@@ -99,9 +119,6 @@ def test_an_invited_owner_joins_on_a_phone_turns_on_a_second_factor_and_signs_in
         page.wait_for_url("/")
         expect(page.locator("footer")).to_contain_text("Asia/Kolkata")
         page.goto("/settings/people")
-        assert_usable(page)
-        page.get_by_role("group", name="olga").get_by_role("link", name="Deactivate").click()
-        expect(page.get_by_role("heading", name="Deactivate olga")).to_be_visible()
         assert_usable(page)
 
         page.get_by_role("link", name="Your account").click()

@@ -183,6 +183,19 @@ def test_their_address_is_taken_off_another_account(rita):
     assert (works(link_in(outbox()[0])), Account.objects.get(name="ana").email) == (False, "")
 
 
+def test_a_link_that_went_through_their_mail_server_ends_even_if_they_have_removed_the_channel(world, olga, rita):
+    for name in "ana", "bo":
+        person(name, email=f"{name}@firm.example")
+    hers, _ = add_channel(rita, "hers"), add_channel(olga, "ours")
+    forget("ana")
+    read_by_her = link_in(outbox()[0])
+    channels.remove(channel_id=hers.id, by=rita)
+    world.skip(minutes=5)
+    safe = link_for(Account.objects.get(name="bo"), "olga")
+    remove(rita)
+    assert (works(read_by_her), works(safe)) == (False, True)
+
+
 def test_what_they_made_while_the_page_was_open_is_shown_and_does_not_save_them(rita):
     form = form_for(rita)
     token = accounts.issue_token(name="bot", role="agent", label="late", by=rita)
