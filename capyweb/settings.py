@@ -54,8 +54,7 @@ INSTALLED_APPS = [
 ]
 MIDDLEWARE = [
     "django.middleware.security.SecurityMiddleware",
-    # These three come before the static files and the API's errors, so that those get their headers too.
-    "csp.middleware.CSPMiddleware",
+    # These two come before the static files and the API's errors, so that those get their headers too.
     "django.middleware.clickjacking.XFrameOptionsMiddleware",
     "recovery.web.accounts.origins.Headers",
     "recovery.web.static_files.middleware",
@@ -113,13 +112,6 @@ AXES_SENSITIVE_PARAMETERS = ["username", "new_password", "code", "email", "csrfm
 AXES_USERNAME_CALLABLE = "recovery.web.accounts.throttle.counted_name"
 AXES_CLIENT_IP_CALLABLE = "recovery.web.accounts.throttle.counted_address"
 AXES_LOCKOUT_CALLABLE = "recovery.web.accounts.throttle.locked_out"
-
-CONTENT_SECURITY_POLICY = {
-    "DIRECTIVES": {
-        **{name: ["'none'"] for name in ("default-src", "base-uri", "frame-ancestors")},
-        **{name: ["'self'"] for name in ("script-src", "style-src", "img-src", "connect-src", "form-action")},
-    }
-}
 
 LOOPBACK_HOSTS = ["127.0.0.1", "localhost", "[::1]"]
 ALLOWED_HOSTS = [*LOOPBACK_HOSTS]

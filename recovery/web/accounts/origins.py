@@ -5,6 +5,11 @@ from django.http import HttpRequest, HttpResponseBase
 from django.http.request import split_domain_port
 from django.utils.deprecation import MiddlewareMixin
 
+_CONTENT_SECURITY_POLICY = "; ".join(
+    [f"{name} 'none'" for name in ("default-src", "base-uri", "frame-ancestors")]
+    + [f"{name} 'self'" for name in ("script-src", "style-src", "img-src", "connect-src", "form-action")]
+)
+
 
 def is_ours(origin: str, *, host: str) -> bool:
     """Compares scheme, host and port. Cookies ignore ports, so another program on localhost would be sent ours."""
@@ -15,10 +20,12 @@ class Headers(MiddlewareMixin):
     """Adds the headers for which Django has no setting, and keeps cookies usable on loopback."""
 
     def process_response(self, request: HttpRequest, response: HttpResponseBase) -> HttpResponseBase:
+        response["Content-Security-Policy"] = _CONTENT_SECURITY_POLICY
         response["Cross-Origin-Resource-Policy"] = "same-origin"
         response["Permissions-Policy"] = "camera=(), microphone=(), geolocation=(), payment=(), usb=()"
         response["X-Robots-Tag"] = "noindex"
-        if _came_over_loopback(request):  # not every browser takes a Secure cookie from plain HTTP there
+        # Not every browser takes a Secure cookie from plain HTTP on loopback.
+        if response.cookies and _came_over_loopback(request):
             for cookie in response.cookies.values():
                 cookie["secure"] = ""
         return response
