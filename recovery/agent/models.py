@@ -72,16 +72,16 @@ class Correction(models.Model):
 class Fault(models.TextChoices):
     """What interrupted a task. Each `Layer` is one, under the same name."""
 
-    WORKER = "worker", "The worker was lost"
-    NO_ANSWER = "no_answer", "A send got no clear answer"
-    CHECK = "check", "A check kept failing"
-    TOOL = "tool", "Tool calls kept failing"
+    WORKER = "worker", "Capyweb was interrupted"
+    NO_ANSWER = "no_answer", "Something was sent, and no clear answer came"
+    CHECK = "check", "The work kept falling short"
+    TOOL = "tool", "Nothing that the model tried worked"
     MODEL = "model", "The model gave no usable reply"
     LIMIT = "limit", "The model reached a limit"
-    AMBIGUITY = "ambiguity", "The model reported an ambiguity"
-    DEPENDENCY = "dependency", "A source could not be read"
+    AMBIGUITY = "ambiguity", "The model found something unclear"
+    DEPENDENCY = "dependency", "A file could not be read"
     DESTINATION = "destination", "An action was refused or undone"
-    AUTHORITY = "authority", "Authority was wanting"
+    AUTHORITY = "authority", "An action was not allowed"
 
 
 class Interruption(models.Model):

@@ -5,9 +5,9 @@ from recovery.agent.models import Fault
 
 
 class Remedy(models.TextChoices):
-    WAIT = "wait", "Waited, and tried again"
-    FETCH = "fetch", "Fetched the sources again"
-    TELL = "tell", "Gave the model a prepared instruction"
+    WAIT = "wait", "Capyweb waited, and tried again"
+    FETCH = "fetch", "Capyweb read the files again"
+    TELL = "tell", "Capyweb gave the model a prepared instruction"
 
 
 class Repair(models.Model):
@@ -24,9 +24,9 @@ class Repair(models.Model):
 
 
 class Contribution(models.TextChoices):
-    FIXED = "fixed", "It made a failing check pass"
-    ADVISED = "advised", "It gave a diagnosis, and made no failing check pass"
-    NONE = "none", "It contributed nothing"
+    FIXED = "fixed", "It fixed something that was wrong"
+    ADVISED = "advised", "It gave advice, and fixed nothing itself"
+    NONE = "none", "It did not help"
 
 
 class Rescue(models.Model):

@@ -15,15 +15,19 @@ _BATCH = 5000  # events
 _RUN_SECONDS = 1  # a long backlog takes several runs, and the worker is free for a takeover in between
 
 _STORE = """
-    INSERT INTO recovery_listing AS old (task_id, created_at, status, state, text, destinations, fragments)
+    INSERT INTO recovery_listing AS old
+        (task_id, created_at, status, state, text, fragments, owners_text, owners_fragments)
     SELECT * FROM json_to_recordset(%s) AS (
-        task uuid, created_at timestamptz, status text, state text, text text, destinations text[], fragments integer[]
+        task uuid, created_at timestamptz, status text, state text,
+        text text, fragments integer[], owners_text text, owners_fragments integer[]
     )
     ON CONFLICT (task_id) DO UPDATE
-    SET (status, state, text, destinations, fragments)
-      = (excluded.status, excluded.state, excluded.text, excluded.destinations, excluded.fragments)
-    WHERE (old.status, old.state, old.text, old.destinations)
-       <> (excluded.status, excluded.state, excluded.text, excluded.destinations)
+    SET (status, state, text, fragments, owners_text, owners_fragments) = (
+        excluded.status, excluded.state,
+        excluded.text, excluded.fragments, excluded.owners_text, excluded.owners_fragments
+    )
+    WHERE (old.status, old.state, old.text, old.owners_text)
+       <> (excluded.status, excluded.state, excluded.text, excluded.owners_text)
 """
 
 
@@ -57,22 +61,25 @@ def _follow() -> bool:
     last = min(bookmark.position + _BATCH, end)
     # An entry may be newer than `last`. That does no harm: the later event has it read again.
     changed = sorted(entries.changed_between(bookmark.position, last), key=lambda each: each.created_at)
+    owners_texts = entries.owners_texts(changed, keep=True)
+    rows = [_row(each, owners_texts[each.task_id]) for each in changed]
     with connection.cursor() as cursor:
-        cursor.execute(_STORE, [json.dumps(list(map(_row, changed)), ensure_ascii=False)])
+        cursor.execute(_STORE, [json.dumps(rows, ensure_ascii=False)])
     Bookmark.objects.update(position=last)
     return last < end
 
 
-def _row(entry: Entry) -> dict[str, object]:
-    found = {each for word in [*entry.text.split(), *entry.destinations] for each in fragments.of(word)}
+def _row(entry: Entry, owners_text: str) -> dict[str, object]:
+    found = fragments.of(entry.text)
     return {
         "task": str(entry.task_id),
         "created_at": entry.created_at.isoformat(),
         "status": "" if entry.status in UNFINISHED else entry.status,
         "state": entry.state,
         "text": entry.text,
-        "destinations": entry.destinations,
         "fragments": list(found),
+        "owners_text": owners_text,
+        "owners_fragments": list(found | fragments.of(owners_text)) if owners_text else [],
     }
 
 
