@@ -131,12 +131,19 @@ class Checkpoint(BaseModel):
 
 
 def build(
-    task: Task, now: datetime, *, as_of: datetime | None = None, latest: int | None = None, judge: bool = True
+    task: Task,
+    now: datetime,
+    *,
+    as_of: datetime | None = None,
+    latest: int | None = None,
+    judge: bool = True,
+    for_owner: bool = False,
 ) -> Checkpoint:
     """`as_of` leaves out what people have changed since.
 
     `latest` limits the artifacts and the settled actions. With that, and the checks not judged, the work of building it
-    does not grow with the task.
+    does not grow with the task. `for_owner` words the checks and what is out of date as the pages do, and not as a
+    model is told them.
     """
     inputs = staleness.present(task.id, as_of=as_of)
     corrections = _corrections(task.id, as_of or now)
@@ -145,6 +152,7 @@ def build(
     carries, sent = _by_operation(carried), _sent_versions(carried)
     unsettled = [_action(step, stale, carries) for step in _unsettled(task.id)]
     settled = [_action(step, stale, carries) for step in _settled(task.id, latest)]
+    plain = checks.in_plain_words(task) if for_owner else {}
     return Checkpoint(
         asked=Asked(
             goal=task.goal,
@@ -155,7 +163,7 @@ def build(
         verified=Verified(
             checks=[
                 Check(
-                    description=each.description,
+                    description=plain.get(each.description, each.description),
                     passed=not each.problem,
                     problem=each.problem or None,
                     note=each.note or None,
@@ -178,7 +186,7 @@ def build(
         ),
         happened=settled[::-1],
         uncertain=[each for each in unsettled if each.state != State.NOT_STARTED],
-        outdated=[each.outdated for each in carried if each.outdated],
+        outdated=deliveries.outdated(carried, for_owner=for_owner),
     )
 
 

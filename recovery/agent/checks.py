@@ -13,7 +13,7 @@ from ledger import clock, destinations, exact_json, journal
 from ledger.errors import Invalid, inside
 from ledger.grants import coverage, resources
 from ledger.inputs import NOT_BLANK, STORABLE, Input, Line, Name, Prose, parse
-from ledger.models import Change, Layer, Operation, Outcome, State, Task
+from ledger.models import Change, Destination, Layer, Operation, Outcome, State, Task
 from ledger.models.operations import SETBACK
 from recovery.agent import conformance, deliveries
 from recovery.agent.deliveries import Delivery
@@ -162,6 +162,21 @@ def failing(task: Task) -> list[Verdict]:
     return [verdict for verdict in verdicts(task, inputs, carried) if verdict.problem]
 
 
+def in_plain_words(task: Task) -> dict[str, str]:
+    """What an owner reads for each description, which is written for a model."""
+    if not task.has_checks:
+        return {}
+    declared = [read(row) for row in _declared(task.id)]
+    named = {each.name: each for each in Destination.objects.filter(name__in=[each.destination for each in declared])}
+    made = {_promise(row): f"{row.output} is made from {row.input} by a tested program" for row in _problems(task)}
+    return made | {_describe(each): _describe_plainly(each, named.get(each.destination)) for each in declared}
+
+
+def shortfall(task: Task, verdict: Verdict) -> str:
+    """A failing check, for an owner."""
+    return f"Still needed: {in_plain_words(task)[verdict.description]} ({verdict.problem})."
+
+
 def _of_artifact(task: Task, row: Check, inputs: staleness.Inputs, carried: Sequence[Delivery]) -> Verdict:
     problem = _missing_or_stale(task, row.artifact, inputs) or row.problem
     return Verdict(_describe(read(row)), problem, note=_unsent(row.artifact, carried))
@@ -174,7 +189,7 @@ def _of_problem(task: Task, row: TaskProblem, inputs: staleness.Inputs, carried:
 
 def _unsent(name: str, carried: Sequence[Delivery]) -> str:
     earlier = next((each for each in reversed(carried) if each.name == name and each.superseded), None)
-    return f"This is about version {earlier.latest}. {earlier.fact}." if earlier else ""
+    return f"This is about version {earlier.latest}. {earlier.fact()}." if earlier else ""
 
 
 def _problems(task: Task) -> Iterable[TaskProblem]:
@@ -194,7 +209,7 @@ def _missing_or_stale(task: Task, name: str, inputs: staleness.Inputs) -> str:
         return "it has not been written"
     changes = inputs.changes(version.built_on)
     if changes and not _may_have_gone_out(version):
-        return f"it is stale. {' '.join(changes).removesuffix('.')}"
+        return f"it is out of date. {' '.join(changes).removesuffix('.')}"
     return ""
 
 
@@ -228,9 +243,9 @@ def _of_versions(task: Task, check: NewCheck, sent: Sequence[Delivery]) -> Verdi
     """Enough actions carried the artifact, but perhaps not the text that it holds now."""
     earlier = [each for each in sent if each.superseded]
     if len(sent) - len(earlier) >= check.count:
-        return Verdict(_describe(check), note=f"{sent[-1].fact}." if sent[-1].latest > 1 else "")
+        return Verdict(_describe(check), note=f"{sent[-1].fact()}." if sent[-1].latest > 1 else "")
     if deliveries.are_accepted(task):
-        return Verdict(_describe(check), note=f"{earlier[-1].fact}, and the owner has let that stand.")
+        return Verdict(_describe(check), note=f"{earlier[-1].fact()}, and the owner has let that stand.")
     last = earlier[-1]
     problem = f"version {last.version} went out, and not version {last.latest}, which is for the owner to settle"
     return Verdict(_describe(check), problem, Layer.AUTHORITY, needs_owner=True)
@@ -269,6 +284,22 @@ def _describe(check: NewCheck) -> str:
             many, verb = ("An action", "is") if check.count == 1 else (f"{check.count} actions", "are")
             what = f", carrying the artifact {check.carrying}," if check.carrying else ""
             return f"{many} through {check.destination}{whom}{what} {verb} {check.kind}"
+
+
+def _describe_plainly(check: NewCheck, destination: Destination | None) -> str:
+    if destination is None:
+        return {
+            "exists": f"{check.artifact} is written",
+            "fits": f"{check.artifact} has the required form",
+            "program": f"{check.artifact} passes its test",
+        }.get(check.kind) or _describe(check)
+    noun, to, done = ("email", "to", "sent") if destination.kind == "email" else ("action", "for", "done")
+    many, verb = (f"An {noun}", "is") if check.count == 1 else (f"{check.count:,} {noun}s", "are")
+    pattern = f"anyone at {check.resource[2:]}" if check.resource.startswith("*@") else check.resource
+    whom = "" if check.resource == resources.ANYTHING else f" {to} {pattern}"
+    what = f" with {check.carrying}" if check.carrying else ""
+    confirmed = ", and confirmed" if check.kind == "confirmed" else ""
+    return f"{many}{whom}{what} {verb} {done} through {destination.label}{confirmed}"
 
 
 def _problems_with(text: str, checks: Sequence[NewCheck]) -> list[str]:

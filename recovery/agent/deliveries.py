@@ -49,17 +49,17 @@ class Delivery:
     def is_latest(self) -> bool:
         return self.sha256 == self.latest_sha256
 
-    @property
-    def fact(self) -> str:
+    def fact(self, *, for_owner: bool = True) -> str:
+        """A model knows its actions as steps, and names them so in its calls."""
         verb = "sent" if self.outcome == Outcome.APPLIED else "may have sent"
-        return f"Step {self.step} {verb} version {self.version} of {self.name}"
+        return f"{'Action' if for_owner else 'Step'} {self.step} {verb} version {self.version} of {self.name}"
 
-    @property
-    def outdated(self) -> str:
+    def outdated(self, *, for_owner: bool) -> str:
         """Blank if what went is up to date."""
+        fact = self.fact(for_owner=for_owner)
         if self.superseded:
-            return f"{self.fact}. Version {self.latest} was written later, and has not gone out in its place."
-        return f"{self.fact}, which is from before a change. {' '.join(self.changes)}" if self.changes else ""
+            return f"{fact}. Version {self.latest} was written later, and has not gone out in its place."
+        return f"{fact}, which is from before a change. {' '.join(self.changes)}" if self.changes else ""
 
 
 def of(task_id: UUID, inputs: Inputs, *, most: int | None = None) -> list[Delivery]:
@@ -73,10 +73,14 @@ def of(task_id: UUID, inputs: Inputs, *, most: int | None = None) -> list[Delive
     return [_judged(each, reached[each.name, each.destination_id], inputs) if each.went else each for each in found]
 
 
+def outdated(found: Sequence[Delivery], *, for_owner: bool) -> list[str]:
+    return [said for each in found if (said := each.outdated(for_owner=for_owner))]
+
+
 def reservation(found: Sequence[Delivery]) -> str:
     """Why the task cannot be called verified, or blank."""
-    told = [each.outdated for each in found if each.outdated]
-    more = [f"The checkpoint has {len(told) - _MOST_TOLD:,} more."] if len(told) > _MOST_TOLD else []
+    told = outdated(found, for_owner=True)
+    more = [f"There are {len(told) - _MOST_TOLD:,} more."] if len(told) > _MOST_TOLD else []
     return " ".join([*told[:_MOST_TOLD], *more])
 
 

@@ -34,7 +34,7 @@ def note(task: Task, fault: Fault, cause: str, now: datetime, *, as_of: datetime
     before = checkpoint.build(task, now, as_of=as_of or _last_sign_of_work(task))
     task.interruptions.create(at=now, fault=fault, cause=cause, checkpoint=before.model_dump_json())
     for call in task.model_calls.filter(ended_at=None).select_related("version__endpoint"):
-        call.ended_at, call.error = now, "The worker was lost before the reply was saved."
+        call.ended_at, call.error = now, "Capyweb was interrupted before the reply was saved."
         call.save(update_fields=["ended_at", "error"])
         billing.record(call, CostKind.FAILURE, cut_off=True)
 
@@ -51,13 +51,16 @@ def latest(task: Task, present: Checkpoint) -> Comparison | None:
 
 
 def compare(interruption: Interruption, present: Checkpoint) -> Comparison:
-    before, now = _facts(Checkpoint.model_validate_json(interruption.checkpoint)), _facts(present)
-    differences = [
+    differences = between(_facts(Checkpoint.model_validate_json(interruption.checkpoint)), _facts(present))
+    return Comparison(at=interruption.at, cause=interruption.cause, differences=differences)
+
+
+def between(before: dict[str, str], now: dict[str, str]) -> list[Difference]:
+    return [
         Difference(what=what, before=before.get(what), now=now.get(what))
         for what in now | before
         if before.get(what) != now.get(what)
     ]
-    return Comparison(at=interruption.at, cause=interruption.cause, differences=differences)
 
 
 def _last_sign_of_work(task: Task) -> datetime:

@@ -11,6 +11,9 @@ from ledger.snapshots import snapshot as snapshot
 from recovery.agent.dialogue.models import ModelCall
 from recovery.engine.models import Step
 
+LISTED = ("state", "outcome", "effects", "duplicate", "withdrawn", "amount", "currency", "incoming")
+"""The columns that a list needs of each operation."""
+
 
 def tasks_for(viewer: Account) -> QuerySet[Task]:
     tasks = Task.objects.select_related("grant__holder", "submitted_by").order_by("-created_at", "-id")
@@ -81,10 +84,9 @@ def verified() -> Q:
 
 def operations_by_task(tasks: Collection[Task]) -> dict[UUID, list[Operation]]:
     """In the order of the steps, and with only the columns that a list shows."""
-    shown = ("state", "outcome", "effects", "duplicate", "withdrawn", "amount", "currency")
     steps = Step.objects.filter(task__in=tasks).select_related("operation")
     found: dict[UUID, list[Operation]] = {task.id: [] for task in tasks}
-    for step in steps.only("task_id", *(f"operation__{column}" for column in shown)):
+    for step in steps.only("task_id", *(f"operation__{column}" for column in LISTED)):
         found[step.task_id].append(step.operation)
     return found
 

@@ -4,12 +4,13 @@ import re
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from functools import cache
 from uuid import UUID
 
 from django.db.models.functions import Length
 
 from ledger.models import Operation
-from recovery.connectors.base import Description
+from recovery.connectors.base import Connector, Description
 from recovery.connectors.fields import from_base64
 from recovery.engine import destinations
 
@@ -50,8 +51,8 @@ class Overview:
     is_whole: bool
 
 
-def parts_of(operation: Operation) -> list[Part]:
-    connector = destinations.current(operation.destination)[1]
+def parts_of(operation: Operation, connector: Connector | None = None) -> list[Part]:
+    connector = connector or destinations.current(operation.destination)[1]
     return parts(
         connector.describe(operation_id=str(operation.id), action=operation.action, arguments=operation.arguments)
     )
@@ -91,8 +92,9 @@ def overviews(operations: Sequence[Operation]) -> dict[UUID, Overview]:
     share = _CHARACTERS // max(len(operations), 1)
     found = {each.id: Overview(each, [], is_whole=False) for each in operations}
     sized = Operation.objects.filter(id__in=found).alias(size=Length("arguments_json")).filter(size__lte=2 * share)
+    connector_of = cache(lambda destination: destinations.current(destination)[1])
     for each in sized.select_related("destination").defer("content"):
-        found[each.id] = overview(each, parts_of(each), room=share)
+        found[each.id] = overview(each, parts_of(each, connector_of(each.destination)), room=share)
     return found
 
 

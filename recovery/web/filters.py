@@ -1,8 +1,17 @@
 from django import template
 
-from ledger.models import State
+from ledger.models import Outcome, State
 from recovery.connectors import wording
 from recovery.web import words
+
+_OUTCOMES = {
+    Outcome.APPLIED: "accepted",
+    Outcome.PENDING: "in progress",
+    Outcome.PARTIAL: "only in part",
+    Outcome.CONTRADICTED: "in doubt",
+    Outcome.REFUSED: "refused",
+    Outcome.REVERSED: "reversed",
+}
 
 register = template.Library()
 register.filter(wording.reveal)
@@ -17,3 +26,8 @@ register.filter("counted", words.count)
 @register.filter
 def state_label(state: str) -> str:
     return str(State(state).label)
+
+
+@register.filter
+def outcome_label(outcome: str) -> str:
+    return _OUTCOMES[Outcome(outcome)]

@@ -24,9 +24,10 @@ from recovery.engine.questions.grouping import Cause, Group
 from recovery.engine.questions.models import Question
 from recovery.notify import status as notifications
 from recovery.reports.listing.searching import Search
-from recovery.web import groups, rows, task_list, words
+from recovery.web import groups, rows, sentences, task_list
 from recovery.web.access import Request, page
 from recovery.web.rendering import live_page
+from recovery.web.settings import readiness
 
 _LATEST_TASKS = 10
 _ROWS = 50  # on a page, of questions
@@ -43,7 +44,7 @@ class Entry:
     state: State
     has_one_grant: bool
     title: str
-    money: str
+    stakes: list[str]
 
 
 @dataclass(frozen=True)
@@ -61,7 +62,8 @@ def home(request: Request) -> HttpResponse:
         now, tasks = clock.now(), reading.tasks_for(request.user)
         waiting = _most_pressing_first(grouping.waiting(now))
         put_off = rows.detailed(Question.objects.filter(closed_at=None, reminder__at__gt=now))
-        alarms = Operation.objects.exclude(alarm="").defer(*BULKY).order_by("created_at", "id")
+        alarming = Operation.objects.exclude(alarm="").select_related("destination").defer(*BULKY)
+        alarms = _section(request, "alarms", alarming.order_by("created_at", "id"), _NOTICES)
         parked = Task.objects.filter(parked=True).order_by("created_at", "id")
         asking, later = _section(request, "page", waiting, _ROWS), _section(request, "later", put_off, _ROWS)
         latest, failed = rows.of_tasks(list(tasks[:_LATEST_TASKS]), request.user, now), _repairable(now)
@@ -71,7 +73,8 @@ def home(request: Request) -> HttpResponse:
             "asking_count": sum(len(group.questions) for group in waiting),
             "later": later,
             "later_rows": rows.of_questions(list(later.page), request.user, now),
-            "alarms": _section(request, "alarms", alarms, _NOTICES),
+            "alarms": alarms,
+            "alarming": sentences.about(list(alarms.page), request.user).values(),
             "parked": _section(request, "parked", parked, _NOTICES),
             "failed": rows.of_tasks(list(tasks.filter(id__in=failed[:_LATEST_TASKS])), request.user, now),
             "more_failed": len(failed) > _LATEST_TASKS,
@@ -116,6 +119,12 @@ def _repairable(now: datetime) -> list[UUID]:
 
 def _entries(found: list[Group], viewer: Account, now: datetime) -> list[Entry]:
     oldest = rows.in_detail([group.questions[0] for group in found])
+    paying = [each.operation_id for group in found for each in group.questions if each.operation.amount]
+    money = Operation.objects.only(*reading.LISTED).in_bulk(paying)
+
+    def stakes(group: Group) -> list[str]:
+        return sentences.stakes(money[each.operation_id] for each in group.questions if each.operation.amount)
+
     return [
         Entry(
             row=row,
@@ -124,15 +133,15 @@ def _entries(found: list[Group], viewer: Account, now: datetime) -> list[Entry]:
             has_one_grant=group.cause in (Cause.REQUEST, Cause.GRANT),
             title=groups.title(group, first),
             # A request's row already counts its whole task.
-            money=row.money if group.cause == Cause.REQUEST else words.total(q.operation for q in group.questions),
+            stakes=row.stakes if group.cause == Cause.REQUEST else stakes(group),
         )
         for group, first, row in zip(found, oldest, rows.of_questions(oldest, viewer, now), strict=True)
     ]
 
 
-def _first_steps() -> dict[str, bool]:
+def _first_steps() -> dict[str, object]:
     return {
-        "destination": Destination.objects.exists(),
-        "model": Endpoint.objects.exists(),
+        "destination": readiness.of(Destination),
+        "model": readiness.of(Endpoint),
         "channel": bool(notifications.summary().channels),
     }

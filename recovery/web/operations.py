@@ -10,7 +10,7 @@ from django.utils.http import content_disposition_header
 from ledger.models import Operation
 from recovery.agent import reading
 from recovery.connectors.wording import reveal
-from recovery.web import content
+from recovery.web import content, sentences
 from recovery.web.access import Request, page
 from recovery.web.rendering import form_page
 
@@ -31,13 +31,15 @@ def whole_content(request: Request, operation_id: UUID) -> HttpResponse:
                 raise Http404
             return _download(part.file, part.filename or "content")
         paging = Paginator(content.pages(parts), 1).get_page(request.GET.get("page"))
+        about = sentences.about([operation], request.user)[operation.id]
         context = {
             "operation": operation,
+            "about": about,
             "parts": paging[0],
             "paging": paging,
             "question": operation.questions.filter(closed_at=None).first(),
         }
-        return form_page(request, "pages/content.html", context, title=f"Content: {reveal(operation.summary)}")
+        return form_page(request, "pages/content.html", context, title=about.thing)
 
 
 def _download(file: bytes, name: str) -> HttpResponse:

@@ -8,29 +8,45 @@ from django.http import Http404, HttpResponse
 from django.utils.http import content_disposition_header
 
 from ledger import clock
-from recovery.agent import checkpoint, interruptions, reading
+from ledger.models import Account, Operation
+from ledger.models.operations import BULKY
+from recovery.agent import checkpoint, reading
 from recovery.agent.workspace import artifacts, staleness
-from recovery.web import authority
+from recovery.web import authority, deeds, differences, sentences, tasks
 from recovery.web.access import Request, page
 from recovery.web.rendering import live_page
+from recovery.web.sentences import About
 
 _CALLS_SHOWN = 50
+_ACTIONS_SHOWN = 200
 
 
 @page
 def task_checkpoint(request: Request, task_id: UUID) -> HttpResponse:
     with reading.snapshot():
         task, now = reading.tasks_for(request.user).get(id=task_id), clock.now()
-        point = checkpoint.build(task, now)
+        point, interruption = checkpoint.build(task, now, for_owner=True), task.interruptions.last()
         authority.prefetch([task.grant])
         context = {
             "task": task,
+            "reason": tasks.reason(task, request.user),
             "verified": reading.is_verified(task, reading.operations_by_task([task])[task.id]),
             "point": point,
-            "interruption": interruptions.latest(task, point),
+            "uncertain": _with_sentences(point.uncertain, request.user),
+            "happened": _with_sentences(point.happened, request.user),
+            "pending": _with_sentences(point.next.pending, request.user),
+            "interruption": interruption,
+            "differences": interruption and differences.since(interruption, point, request.user),
             "authority": authority.describe(task.grant, request.user, now),
         }
-        return live_page(request, "pages/checkpoint.html", context, title=f"Checkpoint: {task.goal}")
+        return live_page(request, "pages/checkpoint.html", context, title=f"Where it stands: {task.goal}")
+
+
+def _with_sentences(actions: list[checkpoint.Action], viewer: Account) -> list[tuple[checkpoint.Action, About]]:
+    shown = actions[:_ACTIONS_SHOWN]
+    operations = Operation.objects.filter(id__in=[each.id for each in shown]).select_related("destination")
+    said = sentences.about(list(operations.defer(*BULKY)), viewer)
+    return [(each, said[each.id]) for each in shown]
 
 
 @page
@@ -38,8 +54,11 @@ def turns(request: Request, task_id: UUID) -> HttpResponse:
     with reading.snapshot():
         task = reading.tasks_for(request.user).get(id=task_id, plan__isnull=False)
         pages = Paginator(reading.model_calls(task), _CALLS_SHOWN)
-        context = {"task": task, "paging": pages.get_page(request.GET.get("page", pages.num_pages))}
-        return live_page(request, "pages/turns.html", context, title=f"Turns: {task.goal}")
+        paging = pages.get_page(request.GET.get("page", pages.num_pages))
+        may_read = reading.may_read_arguments(request.user)
+        calls = deeds.of(paging, request.user) if may_read else [(call, []) for call in paging]
+        context = {"task": task, "paging": paging, "calls": calls}
+        return live_page(request, "pages/turns.html", context, title=f"What the model did: {task.goal}")
 
 
 @page

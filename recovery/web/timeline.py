@@ -1,80 +1,85 @@
 """A task's events as sentences."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from datetime import datetime
+from typing import Any
+from uuid import UUID
 
 from django.db.models import Q, TextChoices
 
-from ledger.models import Alarm, Event, Task
+from ledger.models import Alarm, Basis, Event, Finding, Operation, State, Task
+from ledger.wording import isolated
 from recovery.agent.escalation.ladder import Declined
 from recovery.agent.escalation.models import Contribution, Remedy
 from recovery.agent.models import Fault
 from recovery.engine.questions.models import Choice, Reason
+from recovery.web import sentences
 
 LENGTH = 500
 
 # Filled in from the event's data. One that is missing here is shown by its name.
 _SENTENCES = {
-    "task.submitted": "{actor} submitted the task.",
-    "task.taken_over": "The process that ran it was gone or had stopped responding, and another took over.",
-    "task.parked": "Parked: it lost its worker {takeovers} times in a row.",
-    "task.resumed": "The task goes on.",
-    "task.completed": "Completed.",
-    "task.failed": "Failed. {reason}",
-    "task.stopped": "Stopped. {reason}",
-    "grant.requested": "{actor} asked for the grant.",
-    "grant.issued": "{actor} issued version {version} of the grant.",
-    "grant.authorized": "{actor} authorized one operation beyond the grant.",
+    "task.submitted": "{actor} started the task.",
+    "task.taken_over": "Capyweb was interrupted, and picked the task up again.",
+    "task.parked": "Capyweb was interrupted {takeovers} times in a row, and put the task on hold.",
+    "task.resumed": "The task was resumed.",
+    "task.completed": "The task was completed.",
+    "task.failed": "The task failed. {reason}",
+    "task.stopped": "The task was stopped. {reason}",
+    "grant.requested": "{actor} asked for a grant, which says what the task may do.",
+    "grant.issued": "{actor} set what the grant allows.",
+    "grant.authorized": "{actor} allowed one action that the grant does not cover.",
     "grant.revoked": "{actor} revoked the grant.",
-    "operation.corrected": "It was prepared again, before anything had been sent.",
-    "operation.handed_over": "Another task took this over, since it had not started.",
-    "operation.linked": "Another task called for the same operation.",
-    "operation.cleared": "Established by the {cleared_by}: it did not happen.",
-    "operation.contradicted": "The destination's records disagree with its answer.",
-    "operation.disputed": "{actor} said that this result is wrong. {note}",
+    "operation.corrected": "It was changed, before anything had been sent.",
+    "operation.handed_over": "Another task took this over, before anything had been sent.",
+    "operation.linked": "Another task asked for the same thing, and shares this one.",
+    "operation.cleared": "It had not gone through, according to {cleared_by}.",
+    "operation.contradicted": "Accepted by {where}, but its own records disagree.",
+    "operation.disputed": "{actor} said that this result is wrong.",
     "operation.reopened": "{actor} took the denial back.",
     "operation.withdrawn": "The model took it back, before anything had been sent.",
-    "operation.proposed_again": "The model called for it again.",
-    "attempt.began": "Attempt {attempt} began, under version {grant_version} of the grant.",
+    "operation.proposed_again": "The model asked for it again.",
+    "attempt.began": "Try {attempt} began.",
     "operation.unseen": "Capyweb was restored from a backup, and has no record of what became of this afterwards.",
-    "attempt.assumed": "It may have been sent after the backup was made. Attempt {attempt} stands for that.",
+    "attempt.assumed": "It may have been sent after the backup was made. That counts as try {attempt}.",
     "attempt.original_stopped": "Sending was resumed, so the Capyweb that was backed up counts as stopped.",
     "attempt.left_out": "{summary}",
-    "attempt.sender_stopped": "The worker of attempt {attempt} is gone, and can send nothing more.",
-    "attempt.still_running": "The agent turned out to be still at work on attempt {attempt}.",
-    "evidence.answer": "Attempt {attempt}: {summary}",
-    "evidence.takeover": "Attempt {attempt}: {summary}",
+    "attempt.sender_stopped": "Try {attempt} has stopped for good.",
+    "attempt.still_running": "The agent turned out to be still at work on try {attempt}.",
+    "evidence.answer": "{fate}",
+    "evidence.takeover": "Try {attempt} was cut off. {fate}",
     "evidence.baseline": "{summary}",
-    "evidence.lookup": "Checked: {summary}",
-    "evidence.webhook": "The destination reported: {summary}",
-    "question.asked": "Asked a person. {reason}",
+    "evidence.lookup": "Capyweb checked with {where}. {fate}",
+    "evidence.webhook": "News came from {where}. {fate}",
+    "question.asked": "Capyweb asked for a decision. {reason}",
     "question.withdrawn": "The question was withdrawn. {because}",
-    "question.decided": "{actor} {decision}. {note}",
-    "decision.withdrawn": "The decision was withdrawn before it was used. {because}",
-    "source.named": "{actor} named {path} at {destination} as the source {source}.",
-    "source.stored": "Version {version} of the source {source} was stored.",
-    "source.failed": "The source {source} could not be fetched.",
+    "question.decided": "{actor} {decision}.",
+    "decision.withdrawn": "The decision no longer counts, and was not acted on. {because}",
+    "source.named": "{actor} told it to read {source} from {path} in {destination}.",
+    "source.stored": "Version {version} of {source} was saved for it to read.",
+    "source.failed": "{source} could not be read.",
     "recipients.stored": "{actor} named the recipients.",
     "artifact.written": "Version {version} of {artifact} was written.",
     "correction.added": "{actor} added correction {number}.",
-    "correction.dropped": "Correction {number} was dropped, before it had reached the model.",
-    "model.replied": "The model took turn {turn}.",
+    "correction.dropped": "Correction {number} was dropped, before the model had read it.",
+    "model.replied": "The model replied.",
     "model.failed": "{summary}",
-    "recovery.step": "{fault}. Recovery step {step}: {remedy}.",
-    "rescue.began": "{fault}. The rescuer was handed the task.",
-    "rescue.ended": "The rescuer gave the task back. {contribution}.",
-    "rescue.declined": "The rescuer was not called: {because}.",
+    "recovery.step": "{fault}. {remedy}, as the task says to.",
+    "rescue.began": "{fault}. The rescue model took over.",
+    "rescue.ended": "The rescue model gave the task back. {contribution}.",
+    "rescue.declined": "The rescue model was not called: {because}.",
     "time.corrected": "{actor} corrected the time spent on a question to {seconds} seconds.",
-    "skill.found": "A skill for {problem} was found, so no model is asked for one.",
-    "skill.missed": "There is no skill for {problem} yet.",
-    "skill.ran": "The skill {problem} ran on {input}.",
-    "skill.failed": "The skill {problem} failed on {input}. {pattern}.",
-    "program.verified": "A program for {problem} passed every case.",
+    "skill.found": "A saved program for {problem} was found, so the model did not have to write one.",
+    "skill.missed": "There is no saved program for {problem} yet.",
+    "skill.ran": "The program for {problem} ran on {input}.",
+    "skill.failed": "The program for {problem} failed on {input}. {pattern}.",
+    "program.verified": "A program for {problem} got every example right.",
     "program.rejected": "A program for {problem} was rejected. {pattern}.",
-    "check.passed": "A program accepted version {version} of {artifact}.",
-    "check.failed": "A program did not accept version {version} of {artifact}.",
-    "alarm.raised": "Alarm: {alarm}.",
-    "alarm.acknowledged": "{actor} acknowledged the alarm.",
+    "check.passed": "Version {version} of {artifact} passed its test.",
+    "check.failed": "Version {version} of {artifact} failed its test.",
+    "alarm.raised": "Warning: {alarm}.",
+    "alarm.acknowledged": "{actor} has seen the warning.",
 }
 # By event, the parts of its data that are shown by their label.
 _LABELLED: dict[str, dict[str, type[TextChoices]]] = {
@@ -93,23 +98,44 @@ _SAID_ELSEWHERE = ("operation.proposed", "operation.denied", "evidence.person", 
 class Line:
     at: datetime
     text: str
-    step: int | None
+    detail: str
+    """What the destination said, what a lookup found, or what a person noted."""
+    operation: Operation | None
     times: int = 1
 
 
-def lines(task: Task, positions: dict[object, int]) -> list[Line]:
-    """The latest `LENGTH` events, oldest first, with repeats folded. `positions` numbers the task's operations."""
-    about = Q(task=task) | Q(operation__in=list(positions)) | Q(grant=task.grant_id)
+def lines(task: Task, operations: Mapping[UUID, Operation]) -> list[Line]:
+    """The latest `LENGTH` events, oldest first, with repeats folded. Each of its operations needs its destination."""
+    about = Q(task=task) | Q(operation__in=list(operations)) | Q(grant=task.grant_id)
     found: list[Line] = []
     for event in reversed(Event.objects.filter(about).exclude(name__in=_SAID_ELSEWHERE).order_by("-id")[:LENGTH]):
-        line = Line(event.at, _sentence(event), positions.get(event.operation_id))
-        if found and (found[-1].text, found[-1].step) == (line.text, line.step):
+        operation = operations.get(event.operation_id) if event.operation_id else None
+        template = _SENTENCES.get(event.name, event.name)
+        detail = event.data["summary"] if "{fate}" in template else event.data.get("note", "")
+        line = Line(event.at, template.format_map(_parts(event, task, operation)).strip(), detail, operation)
+        if found and (found[-1].text, found[-1].detail, found[-1].operation) == (line.text, detail, operation):
             line.times += found.pop().times
         found.append(line)
     return found
 
 
-def _sentence(event: Event) -> str:
-    data = event.data | {"actor": event.actor}
-    data |= {name: labels(data[name]).label for name, labels in _LABELLED.get(event.name, {}).items()}
-    return _SENTENCES.get(event.name, event.name).format_map(data).strip()
+def _parts(event: Event, task: Task, operation: Operation | None) -> dict[str, Any]:
+    data = event.data
+    where = isolated(operation.destination.label) if operation else "the destination"
+    parts = data | {"actor": event.actor, "where": where, "fate": _fate(event, operation)}
+    parts |= {name: labels(data[name]).label for name, labels in _LABELLED.get(event.name, {}).items()}
+    if "cleared_by" in data:
+        parts["cleared_by"] = {Basis.PERSON: "a person", Basis.AGENT: "the agent"}.get(data["cleared_by"], where)
+    if data.get("layer") and not task.has_model:  # an action ended it, and the lines above have said how
+        parts["reason"] = ""
+    return parts
+
+
+def _fate(event: Event, operation: Operation | None) -> str:
+    """As it was known just after the event. Blank for a lookup that settled nothing."""
+    data = event.data
+    if data.get("finding") == Finding.NOT_SENT:
+        return f"Try {data['attempt']} did not go through."
+    if not operation or "state" not in data or data.get("finding") in (Finding.ABSENT, Finding.CANNOT_TELL):
+        return ""
+    return sentences.fate(operation.destination, State(data["state"]), data["outcome"], data["basis"])

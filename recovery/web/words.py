@@ -14,7 +14,7 @@ from ledger.money import totals
 
 
 def when(moment: datetime) -> str:
-    """In the instance's time zone, with as much of the date as is needed."""
+    """In the viewer's time zone, with as much of the date as is needed."""
     local, today = timezone.localtime(moment), timezone.localdate()
     if local.date() == today:
         return format_date(local, "H:i")

@@ -52,8 +52,8 @@ def unmade_call(task: Task, plan: Plan, last: Turn, now: datetime) -> Slip | Non
     return Slip(
         f"You wrote {what} as text, which does nothing: it was not carried out. Make it as a real tool call. "
         "If you only described a call that you have made, do not repeat it: say so in plain words.",
-        f"The model wrote {what} as text and never made it, so it was not carried out. "
-        "Try another model, or check that its server is set up for tool calls.",
+        "The model only wrote about what it would do, and never did it. "
+        "Try another model, or check that its server is set up to use tools.",
     )
 
 

@@ -55,7 +55,7 @@ def _already_sent(task: Task) -> Iterator[str]:
     """News of a change asks for work to be redone, which must not read as a request to send it again."""
     found = deliveries.of(task.id, staleness.present(task.id), most=deliveries.RECENT)
     if sent := [each for each in found if each.went][-_MOST_ACTIONS:]:
-        yield f"{' '.join(f'{each.fact}.' for each in sent)} {brief.SECOND_SEND}"
+        yield f"{' '.join(f'{each.fact(for_owner=False)}.' for each in sent)} {brief.SECOND_SEND}"
 
 
 def _runs(task: Task, last: Turn | None) -> Iterator[str]:

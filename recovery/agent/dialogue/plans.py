@@ -61,17 +61,15 @@ def spend(plan: Plan, call: ModelCall, *, tokens: int = 0, seconds: float = 0) -
 def limit_reached(plan: Plan, *, prompt_tokens: int) -> str:
     """Why no further call can be made, or blank."""
     rest = left(plan, for_rescuer=bool(plan.rescue_id))
-    opening = (
-        "The rescuer did not finish within its" if plan.rescue_id else "The model did not finish within the task's"
-    )
+    opening = f"The {'rescue model' if plan.rescue_id else 'model'} did not finish within its"
     if rest.turns <= 0:
-        return f"{opening} limit on turns, {rest.allowed.turns:,}."
+        return f"{opening} limit of {rest.allowed.turns:,} turn{'s' * (rest.allowed.turns != 1)}."
     if rest.seconds <= 0:
-        return f"{opening} limit on time, {rest.allowed.seconds:,} s."
+        return f"{opening} limit of {rest.allowed.seconds:,} second{'s' * (rest.allowed.seconds != 1)}."
     if prompt_tokens >= rest.tokens:
         return (
-            f"{opening} limit on tokens, {rest.allowed.tokens:,}. It has used {rest.allowed.tokens - rest.tokens:,}, "
-            f"and its next prompt would take about {prompt_tokens:,}."
+            f"{opening} limit of {rest.allowed.tokens:,} tokens, which measure how much it reads and writes. "
+            f"It has used {rest.allowed.tokens - rest.tokens:,}, and its next turn would take about {prompt_tokens:,}."
         )
     return ""
 

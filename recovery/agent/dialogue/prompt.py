@@ -46,8 +46,8 @@ def build(task: Task, plan: Plan, picture: ContextSnapshot, note: Note) -> Promp
     shown = window.fit(plan, room - fixed)
     if shown is None:
         raise TooLong(
-            f"The goal, the task's record and its latest turn do not fit the model's context window: the first two "
-            f"take about {fixed:,} tokens of the {room:,} that there is room for. "
+            f"The task is too much for this model to read at once. Without its latest turn, it takes about {fixed:,} "
+            f"tokens of the {room:,} that there is room for. "
             + ("The server has refused longer prompts." if plan.overflows else "Raise the model's context_tokens.")
         )
     if shown.start == 1:

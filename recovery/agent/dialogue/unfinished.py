@@ -42,5 +42,5 @@ def _makes_up_for(call: ToolCall, later: ToolCall) -> bool:
 def _sentence(call: ToolCall) -> str:
     assert call.step
     if call.other_content:
-        return f"A later call was taken for a repeat of step {call.step.position + 1}, and its content was not sent."
-    return f"Step {call.step.position + 1} was refused, and no later step is known to have made up for it."
+        return f"A later action was taken for a repeat of action {call.step.position + 1}, and was not sent."
+    return f"Action {call.step.position + 1} was refused, and no later one is known to have made up for it."

@@ -25,8 +25,8 @@ class Declined(models.TextChoices):
         "person",
         "an action was denied or its outcome is unknown, or the grant is not in force. That needs a person",
     )
-    RULE = "rule", "the routing rule in force says not to escalate"
-    SPENT = "spent", "its budget is used up"
+    RULE = "rule", "a routing rule says not to call it for this kind of trouble"
+    SPENT = "spent", "it has reached its limits"
     OFF = "off", "it is switched off"
 
 

@@ -97,14 +97,14 @@ def _begin_turn(claim: Claim) -> calling.BegunCall | None:
             rescues.end(task, plan, now)
         return None
     if plan.doubt and not note.text:
-        _fail(task, Layer.MODEL, "The model reported an ambiguity that it could not settle.", Fault.AMBIGUITY)
+        _fail(task, Layer.MODEL, "The model found something unclear, and could not go on.", Fault.AMBIGUITY)
         return None
     if last and last.ends_work and not note.text:
         if not (failed_checks := _remind_rescuer(task, last) if plan.rescue_id else _conclude(task, plan, last, now)):
             return None
         note = failed_checks
-    if last and last.calls and (mistake := _keeps_fumbling(task, plan)):
-        _fail(task, Layer.TOOL, f"Every tool call of {_MOST_FUMBLED_TURNS} turns failed. The last was to {mistake}.")
+    if last and last.calls and _keeps_fumbling(task, plan):
+        _fail(task, Layer.TOOL, f"Nothing that the model tried in its last {_MOST_FUMBLED_TURNS} turns worked.")
         return None
     if plan.retry_at and now < plan.retry_at:
         wake_at(task.id, plan.retry_at)
@@ -138,8 +138,9 @@ def _conclude(task: Task, plan: Plan, last: Turn, now: datetime) -> notes.Note |
         most = _MOST_FALSE_CLAIMS if culprit.layer == Layer.MODEL else 1  # a model is not pressed to get round a no
         if _may_try_again(task, plan, most):
             return notes.failed_checks(mendable, slip)
-        reason = f"The model has ended its work, and a check still fails. {culprit} {slip.reason if slip else ''}"
-        _fail(task, culprit.layer, reason.rstrip(), Fault.CHECK if culprit.layer == Layer.MODEL else None)
+        reason = f"The model stopped before the work was done. {checks.shortfall(task, culprit)}"
+        reason += f" {slip.reason}" if slip else ""
+        _fail(task, culprit.layer, reason, Fault.CHECK if culprit.layer == Layer.MODEL else None)
     elif slip and _may_try_again(task, plan):
         return notes.Note(slip.advice, failed_checks=True)
     elif slip:
@@ -168,7 +169,7 @@ def _reservation(task: Task) -> str:
 def _remind_rescuer(task: Task, last: Turn) -> notes.Note | None:
     """A rescuer's word does not even ask for the checks: only the routine model ends the work."""
     if last.after_failed_checks:
-        _fail(task, Layer.MODEL, "The rescuer ended its work without a report.")
+        _fail(task, Layer.MODEL, "The rescue model stopped without saying what it had found.")
     elif not _has_open_action(task):
         return notes.Note("Call hand_back, with your diagnosis, your fix and your evidence.", failed_checks=True)
     return None
@@ -185,7 +186,7 @@ def _stop_at_limit(task: Task, plan: Plan, reason: str, picture: plan_validity.C
     elif was_done and plan.turns > plan.repaired_after:
         _complete(task, picture.at)
     else:
-        _fail(task, Layer.MODEL, f"{reason} Its checks pass, but it had not said that it was done.", Fault.LIMIT)
+        _fail(task, Layer.MODEL, f"{reason} The work looks done, but the model had not said so.", Fault.LIMIT)
 
 
 def _fail(task: Task, layer: Layer, reason: str, fault: Fault | None = None, *, may_escalate: bool = True) -> None:
@@ -208,7 +209,7 @@ def _has_its_sources(task: Task, now: datetime) -> bool:
         if retry_at and source.fetched_at and source.fetched_at < retry_at:  # a recovery step has yet to have its fetch
             wake_at(task.id, max(retry_at, now))
         else:
-            _fail(task, Layer.DEPENDENCY, f"The source {source.name} cannot be read. {source.problem}")
+            _fail(task, Layer.DEPENDENCY, f"{source.name} cannot be read. {source.problem}")
     return not missing
 
 
@@ -220,13 +221,9 @@ def _awaits_results(task: Task, last: Turn, now: datetime) -> datetime | None:
     return until if now < until else None
 
 
-def _keeps_fumbling(task: Task, plan: Plan) -> str:
-    """The name of the last tool that the model called, if it has long stopped getting anywhere."""
+def _keeps_fumbling(task: Task, plan: Plan) -> bool:
     calls = _calls_after(task.id, max(plan.turns - _MOST_FUMBLED_TURNS, plan.judged_after))
-    if len({turn for turn, _, _ in calls}) != _MOST_FUMBLED_TURNS or not all(failed for _, failed, _ in calls):
-        return ""
-    *_, name = calls[-1]
-    return repr(name[:64])
+    return len({turn for turn, _ in calls}) == _MOST_FUMBLED_TURNS and all(failed for _, failed in calls)
 
 
 def _last_break(task: Task) -> datetime:
@@ -258,9 +255,9 @@ def _settling(turn_id: int) -> list[int]:
     return list(still_open.exclude(step__operation__waiting_for__in=needs_help).values_list("id", flat=True)[:1])
 
 
-def _calls_after(task_id: UUID, turn_number: int) -> list[tuple[int, bool, str]]:
+def _calls_after(task_id: UUID, turn_number: int) -> list[tuple[int, bool]]:
     later = Turn.objects.filter(task=task_id, number__gt=turn_number)
-    return list(ToolCall.objects.filter(turn__in=later.values("id")).values_list("turn_id", "failed", "name"))
+    return list(ToolCall.objects.filter(turn__in=later.values("id")).values_list("turn_id", "failed"))
 
 
 def _last_interrupted(task_id: UUID) -> datetime | None:

@@ -54,8 +54,8 @@ def test_what_changed_while_no_worker_was_there_shows_against_the_checkpoint_fro
         text in page
         for text in (
             "The process that ran it crashed or stopped responding.",
-            "Version 2, revoked",
-            "What is still uncertain",
+            "Revoked (version 2)",
+            "What is not certain",
         )
     )
 

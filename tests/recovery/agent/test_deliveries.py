@@ -13,7 +13,7 @@ from tests.world import call, ending, fresh
 CONTAINS = {"kind": "contains", "artifact": "report.md", "text": "Total: "}
 CARRYING = {"kind": "applied", "destination": "shop", "carrying": "report.md"}
 FIRST = {"to": ANA, "report": "Total: 200"}
-WENT = "Step 1 sent version 1 of report.md"
+WENT, TOLD = "Action 1 sent version 1 of report.md", "Step 1 sent version 1 of report.md"
 
 
 @pytest.fixture(autouse=True)
@@ -62,7 +62,7 @@ def test_a_version_that_never_went_passes_no_check_of_what_was_sent(desk, shop, 
 
 
 def test_the_model_hears_which_version_went_and_is_not_pressed_to_send_again(model, corrected):
-    assert (WENT in model.told(2), WENT in model.brief(), "capyweb_repeat_of" in model.brief()) == (True, True, True)
+    assert (TOLD in model.told(2), TOLD in model.brief(), "capyweb_repeat_of" in model.brief()) == (True, True, True)
     assert (len(model.requests), "checks fail" in str(model.requests)) == (4, False)
 
 

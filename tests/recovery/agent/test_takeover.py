@@ -129,7 +129,7 @@ def test_a_task_that_keeps_killing_its_worker_is_parked_and_shown_until_an_owner
         world.recover()
     world.wait(hours=1)
     assert (fresh(task).parked, standing(task), shop.counts) == (True, "waiting not_started", (0, 0))
-    assert "Parked:" in world.browser().get("/").text
+    assert "On hold:" in world.browser().get("/").text
 
     control.resume(task_id=task.id, by=world.owner)
     world.work()

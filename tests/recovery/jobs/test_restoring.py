@@ -104,7 +104,7 @@ def test_a_person_is_asked_in_plain_words_and_their_retry_waits_for_the_resume(w
     assert standing(task) == "waiting unknown destination"
     resume(world)
     assert (ending(task), shop.counts) == ("completed", (1, 1))
-    assert "Attempt 1 stands for that" in browser.get(f"/tasks/{task.id}").text
+    assert "That counts as try 1" in browser.get(f"/tasks/{task.id}").text
     assert "Nothing to check" in browser.get("/sending/restored").text
 
 

@@ -85,5 +85,5 @@ def test_alarms_parked_tasks_and_what_was_put_off_say_how_many_there_are(world, 
     Operation.objects.update(alarm="stuck")
     Task.objects.update(parked=True)
     page = owner.get("/?alarms=2")
-    assert re.search("2 to 2 of 2 alarms .* 1 to 1 of 2 parked tasks .* 1 to 1 of 2 put off", words(page))
+    assert re.search("2 to 2 of 2 warnings .* 1 to 1 of 2 tasks on hold .* 1 to 1 of 2 put off", words(page))
     assert 'href="?alarms=2&amp;later=2"' in page.text

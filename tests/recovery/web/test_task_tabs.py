@@ -29,7 +29,7 @@ def test_a_stale_action_says_what_changed_and_what_each_button_does(world, model
     assert "Send it anyway" in page
     assert "report Total: 200 It carries report.md , version 1" in page
     assert "The model is told, with your note." in page
-    assert "Stale" in words(browser.get(f"/tasks/{task.id}/artifacts/report.md"))
+    assert "Out of date" in words(browser.get(f"/tasks/{task.id}/artifacts/report.md"))
     assert {event.name for event in Event.objects.exclude(task=None)} <= {
         *timeline._SENTENCES,
         *timeline._SAID_ELSEWHERE,
@@ -40,15 +40,15 @@ def test_an_owner_corrects_a_failed_task_and_resumes_it_from_its_page(world, mod
     model.plan(error(401))
     task = world.start(report_task())
     url = f"/tasks/{task.id}"
-    assert "Failed in the model. The model&#x27;s server answered 401." in words(browser.get(url))
+    assert "Failed. The model&#x27;s server answered 401." in words(browser.get(url))
     too_long = browser.post(f"{url}/corrections", {"next": url, "note": "a" * 10_001}, follow=True)
     assert ("was not added" in too_long.text, "a" * 10_001 in too_long.text) == (True, True)
     added = browser.post(f"{url}/corrections", {"next": url, "note": "Be brief"}, follow=True)
-    assert "not yet delivered: Be brief" in words(added)
+    assert "has not read yet: Be brief" in words(added)
     model.policy = reporter
     browser.post(f"{url}/resume")
     world.work()
-    assert (ending(task), words(browser.get(url)).count("Passes")) == ("completed", 2)
+    assert (ending(task), words(browser.get(url)).count("✓ Yes")) == ("completed", 2)
 
 
 def test_what_a_model_writes_stays_text_on_every_page_and_in_a_download(world, model, browser):

@@ -45,13 +45,13 @@ def test_a_task_whose_written_call_is_never_made_fails(desk, shop, model, checks
     model.policy = lambda request: done(then)
     task = desk.start(model_task(checks=checks))
     assert (ending(task), received(shop)) == ("failed model", [{"to": ANA}])
-    assert "as text and never made it" in task.reason
+    assert "only wrote about what it would do, and never did it" in task.reason
 
 
 def test_a_written_call_in_the_last_turn_that_the_limit_allows_completes_nothing(desk, model):
     model.plan(calls(write()), done(as_text()))
     task = desk.start(model_task(checks=EXISTS, limits={"turns": 2}))
-    assert (ending(task), "as text" in task.reason) == ("failed model", True)
+    assert (ending(task), "never did it" in task.reason) == ("failed model", True)
 
 
 def test_a_model_is_told_of_a_written_call_while_another_action_waits(desk, shop, model):

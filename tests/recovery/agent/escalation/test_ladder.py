@@ -62,7 +62,7 @@ def test_steps_come_first_then_the_rescuer_fixes_and_the_routine_model_finishes(
     assert "The total was missing" in model.told(9)
     assert "\nCorrection 1" not in model.told(9)
     assert not task.corrections.exists()
-    assert "It made a failing check pass" in story(task)
+    assert "It fixed something that was wrong" in story(task)
     spent = costs.totals(costs.standing().filter(subject="model"), by="kind")
     assert {kind: total.amounts["USD"] / Decimal("0.00011") for kind, total in spent.items()} == {
         "first_run": 2,
@@ -113,15 +113,15 @@ def test_two_models_that_never_answer_use_up_each_bound_and_fail(desk, model, re
     assert (ending(task), len(model.requests)) == ("waiting", 1)
     desk.wait(seconds=61)
     assert (ending(task), len(model.requests), len(rescuer.requests)) == ("failed model", 4, 2)
-    assert "its budget is used up" in story(task)
+    assert "it has reached its limits" in story(task)
 
 
 @pytest.mark.parametrize(
     ("budget", "reply", "requests", "why"),
     [
-        ({"turns": 2}, calls(write("notes", name="notes.md")), 2, "limit on turns, 2"),
-        ({"tokens": 100}, done(), 0, "limit on tokens, 100"),
-        ({}, done("All fixed!"), 2, "without a report"),
+        ({"turns": 2}, calls(write("notes", name="notes.md")), 2, "limit of 2 turns"),
+        ({"tokens": 100}, done(), 0, "limit of 100 tokens"),
+        ({}, done("All fixed!"), 2, "without saying what it had found"),
     ],
 )
 def test_a_rescuer_that_achieves_nothing_gets_no_credit(desk, model, rescuer, budget, reply, requests, why):

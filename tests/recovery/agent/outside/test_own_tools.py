@@ -152,7 +152,7 @@ def test_a_confirmation_says_that_it_rests_on_the_agents_report(world, vanished)
     assert (told["status"], told["basis"], told["evidence"][-1]["by"]) == ("done", "agent", "bot")
     world.work()
     assert list(Movement.objects.values_list("basis", "reference")) == [("agent", "re_1")]
-    assert "the agent's own report" in world.browser().get(f"/tasks/{vanished.task.id}").text
+    assert "the agent, whose word Capyweb cannot check" in world.browser().get(f"/tasks/{vanished.task.id}").text
     receipt = world.browser().get(f"/tasks/{vanished.task.id}/receipt").text
     assert ("went silent" in receipt, "cannot check the agent's report" in receipt) == (True, True)
 

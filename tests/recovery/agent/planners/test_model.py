@@ -89,20 +89,20 @@ def test_a_destination_that_claims_success_falsely_is_caught_and_the_model_is_to
 
 
 @pytest.mark.parametrize(
-    ("limits", "named", "requests"), [({"turns": 3}, "turns, 3", 3), ({"tokens": 25_000}, "tokens, 25,000", 3)]
+    ("limits", "named", "requests"), [({"turns": 3}, "3 turns", 3), ({"tokens": 25_000}, "25,000 tokens", 3)]
 )
 def test_a_limit_ends_the_task_with_its_name(desk, model, limits, named, requests):
     model.policy = lambda request: calls(write(), usage={"prompt_tokens": 9000, "completion_tokens": 1000})
     task = desk.start(model_task(limits=limits))
     assert (ending(task), len(model.requests)) == ("failed model", requests)
-    assert f"limit on {named}" in task.reason
+    assert f"limit of {named}" in task.reason
 
 
 def test_the_limit_on_time_cuts_a_call_short(desk, model):
     model.plan(done(held=True))
     task = desk.start(model_task(limits={"seconds": 1}))
     assert (ending(task), len(model.requests)) == ("failed model", 1)
-    assert "limit on time, 1 s" in task.reason
+    assert "limit of 1 second." in task.reason
 
 
 def test_waiting_for_a_person_takes_none_of_the_time(desk, shop, model):
@@ -117,7 +117,7 @@ def test_a_tool_that_keeps_failing_is_named_as_the_layer(desk, model):
     model.policy = lambda request: calls(read("missing.csv"))
     task = desk.start(report_task())
     assert (ending(task), len(model.requests)) == ("failed tool", 8)
-    assert "read_source" in task.reason
+    assert task.reason == "Nothing that the model tried in its last 8 turns worked."
 
 
 def test_a_denial_is_named_as_authority(desk, shop, model):

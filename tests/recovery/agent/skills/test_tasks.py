@@ -77,8 +77,8 @@ def test_the_skill_runs_on_the_real_input_and_the_next_task_calls_no_model_for_i
     assert (ending(second), json.loads(text(second))) == ("completed", {"Zoë": "5.00"})
     assert len(asked_for_programs(model)) == 1
     page = words(desk.browser().get(f"/tasks/{second.id}"))
-    assert "Found in the cache. No model was called for it." in page
-    assert "The skill total-invoices ran on invoices.csv." in page
+    assert "A saved one was used, so the model did not have to write one." in page
+    assert "The program for total-invoices ran on invoices.csv." in page
 
 
 def test_a_changed_source_runs_the_skill_again_and_what_was_made_of_its_result_is_stale(desk, shop, model):
@@ -199,7 +199,11 @@ def test_a_rescuer_gets_tries_of_its_own_at_its_own_expense(desk, model):
 def test_calls_for_a_program_end_at_the_tasks_own_limits(desk, model, limit, value):
     model.plan(fenced("print(0)", usage={"prompt_tokens": 1900, "completion_tokens": 10}))
     task = desk.start(totalling_task(limits={limit: value}))
-    assert (ending(task), f"limit on {limit}" in task.reason, len(model.requests)) == ("failed model", True, 1)
+    assert (ending(task), f"limit of {value:,} {limit[:-1]}" in task.reason, len(model.requests)) == (
+        "failed model",
+        True,
+        1,
+    )
 
 
 @pytest.mark.parametrize(

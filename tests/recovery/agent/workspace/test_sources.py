@@ -121,7 +121,7 @@ def test_a_stale_artifact_fails_its_check_until_it_is_redone(desk, model):
     change = meanwhile(lambda: desk.upload(desk.latest_task(), NEWER), done())
     model.plan(calls(read()), calls(write()), change, done(), calls(read()), calls(write("Total: 250")))
     task = desk.start(report_task(checks=[{"kind": "exists", "artifact": "report.md"}]))
-    assert "it is stale" in model.told(4)
+    assert "it is out of date" in model.told(4)
     assert ending(task) == "completed"
 
 

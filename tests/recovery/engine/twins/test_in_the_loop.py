@@ -147,11 +147,11 @@ def test_the_fourth_of_a_refused_call_asks(desk, shop, model):
 @pytest.mark.parametrize(
     ("settings", "first", "then", "reason"),
     [
-        ({}, refusal(402), {"n": 2, "seats": "3"}, "Step 1 was refused"),
+        ({}, refusal(402), {"n": 2, "seats": "3"}, "Action 1 was refused"),
         ({}, refusal(422), {"n": 1, "seats": 3}, ""),
         ({}, refusal(422), {"n": 1, "seats": "3", "row": "A"}, ""),
         ({"key_fields": ["n"]}, refusal(422), {"n": 1, "seats": 4}, ""),
-        ({"key_fields": ["n"]}, Reply(), {"n": 1, "seats": 4}, "A later call was taken for a repeat of step 1"),
+        ({"key_fields": ["n"]}, Reply(), {"n": 1, "seats": 4}, "A later action was taken for a repeat of action 1"),
     ],
 )
 def test_a_call_that_was_left_undone_withholds_verified(desk, shop, model, settings, first, then, reason):
