@@ -32,7 +32,7 @@ class DestinationForm(SettingsForm):
     def ask_again(self, what_goes: str, digest: str) -> None:
         """Saving would let something go. The next POST says, by the digest, that the person has seen what."""
         self.data = self.data.copy()  # type: ignore[attr-defined]
-        self.data["forecast"] = digest  # type: ignore[index]
+        self.data["forecast"] = digest
         self.add_error(None, f"Not saved yet. {what_goes} To go ahead, press “Save and test” again.")
 
     @staticmethod
