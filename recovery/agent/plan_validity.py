@@ -114,11 +114,11 @@ def _changed_history(operation: Operation, premise: Premise, known: ContextSnaps
         is_earlier, is_similar = other.created_at < known.at, are_similar(operation, other)
         if other.denied and is_similar and (is_earlier or other.effects):
             # Otherwise a model could reword its way past a no.
-            yield Change(f"similar_denied {other.id}", f"A similar action was denied: {other.summary}.")
+            yield Change(f"similar_denied {other.id}", f"A similar action was denied: {other.title}.")
         elif other.outcome == Outcome.APPLIED:
             if is_similar and not other.denied:
                 yield Change(
-                    f"similar_done {other.id}", f"A similar action has gone through in the meantime: {other.summary}."
+                    f"similar_done {other.id}", f"A similar action has gone through in the meantime: {other.title}."
                 )
         elif (
             is_earlier
@@ -126,12 +126,12 @@ def _changed_history(operation: Operation, premise: Premise, known: ContextSnaps
             and (other.denied or other.outcome not in ("", Outcome.PENDING))
         ):
             how = "denied" if other.denied else other.outcome
-            yield Change(f"earlier_{how} {other.id}", f"An earlier action was {how}: {other.summary}.")
+            yield Change(f"earlier_{how} {other.id}", f"An earlier action was {how}: {other.title}.")
 
 
 def _others(task_id: UUID, operation_id: UUID, turn: int, at: datetime, undecided: list[UUID]) -> list[Operation]:
     is_later = Q(premise__turn__gt=turn) | Q(created_at__gt=at)
     went_later = Q(is_later, premise__task=task_id, premise__turn__gte=turn, outcome=Outcome.APPLIED)
-    ours = Operation.objects.filter(task=task_id).exclude(id=operation_id).defer(*BULKY)
+    ours = Operation.objects.filter(task=task_id).exclude(id=operation_id).select_related("destination").defer(*BULKY)
     others = ours.filter(_LASTING_SETBACK | Q(id__in=undecided)).union(ours.filter(went_later))
     return list(others.order_by("created_at"))

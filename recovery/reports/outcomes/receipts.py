@@ -130,7 +130,7 @@ def _actions(task: Task, viewer: Account) -> Iterator[shapes.ActionOut]:
             {
                 "step": step.position + 1,
                 "destination": operation.destination.name,
-                "summary": operation.summary,
+                "summary": operation.title,
                 "state": operation.state,
                 "outcome": operation.outcome or None,
                 "basis": operation.basis or None,

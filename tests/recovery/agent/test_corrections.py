@@ -123,7 +123,7 @@ def test_a_changed_history_blocks_the_action_that_was_planned_on_it(desk, shop, 
     shop.plan(refusal(422))
     desk.decide(task, "deny" if fate == "denied" else "approve")
     assert fresh(older).withdrawn_because
-    assert question(task, 1).changes == [f"An earlier action was {fate}: {operation(task).summary}."]
+    assert question(task, 1).changes == [f"An earlier action was {fate}: {operation(task).title}."]
     assert shop.effects == []
 
 

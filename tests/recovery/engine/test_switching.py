@@ -9,9 +9,10 @@ from ledger.models.services import Availability
 from recovery.books import schedules
 from recovery.engine import destinations
 from recovery.mcp import tools
+from recovery.runtime.wakeups import wake
 from tests.recovery.engine.reconcile.test_receipts import SECRET, deliver, receipt
 from tests.reporting import model_task, send
-from tests.servers.model import calls
+from tests.servers.model import calls, done
 from tests.servers.shop import lost_answer, lost_request, order, payment, refusal, terms
 from tests.world import call, fresh, operation, question, standing
 
@@ -58,6 +59,22 @@ def test_an_approval_of_a_models_action_outlasts_renaming_and_switching(world, s
     assert (shop.counts, question(task)) == ((0, 0), None)
     switch(world, destination, ON)
     assert (shop.counts, standing(task), task.questions.count()) == ((1, 1), "completed recorded applied", 1)
+
+
+def test_a_question_that_quotes_an_old_title_stays_open_and_its_approval_holds(world, shop, model):
+    destination = world.destination(config := shop.config())
+    world.model(model.config())
+    shop.plan(refusal(401))
+    model.plan(calls(send(text="Hello")), done(), calls(send(text="Hi")))
+    world.decide(task := world.start(model_task()), "deny")
+    asked = question(task, 1)
+    assert asked.changes == ["A similar action was denied: Action in shop for ana@acme.example."]
+    relabel(world, destination, config)
+    wake([task.id])
+    world.work()
+    assert question(task, 1) == asked
+    world.decide(task, "approve", step=1)
+    assert shop.counts == (2, 1)
 
 
 def test_work_waits_while_it_is_off_and_other_destinations_go_on(world, shop):

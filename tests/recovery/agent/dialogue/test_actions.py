@@ -136,7 +136,7 @@ def test_a_denied_action_gets_its_denial_again_and_a_reworded_one_cannot_slip_pa
     desk.decide(task, "deny")
     assert "denied" in model.results()[1]
     assert (operation(task).questions.count(), shop.effects) == (1, [])
-    assert question(task, 1).changes == [f"A similar action was denied: {operation(task).summary}."]
+    assert question(task, 1).changes == [f"A similar action was denied: {operation(task).title}."]
 
 
 def test_a_model_can_correct_or_withdraw_what_has_not_started(desk, shop, model):
