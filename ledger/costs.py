@@ -10,7 +10,7 @@ from uuid import UUID
 
 from django.db.models import Count, Exists, OuterRef, QuerySet, Sum
 
-from ledger import prices
+from ledger import prices, sql
 from ledger.models import Cost, CostKind, Price, Subject, Unpriced
 from ledger.money import Money
 from ledger.writes import insert
@@ -78,7 +78,9 @@ def _record(
         counts = {"seconds": None if cut_off else f"{used.seconds:.3f}"}
     subject, name = _priced_as(used)
     amount = Unpriced.CUT_OFF if cut_off else amount_of(used, price.rates if price else None)
-    cost = Cost(at=at, task_id=task_id, kind=kind, subject=subject, name=name, used=counts, reference=reference)
+    cost = sql.new(
+        Cost, at=at, task_id=task_id, kind=kind, subject=subject, name=name, used=counts, reference=reference
+    )
     if isinstance(amount, Unpriced):
         cost.unknown = amount
     elif price:

@@ -2,7 +2,7 @@
 
 import hashlib
 
-from ledger import logs
+from ledger import logs, sql
 from ledger.models import Account, Event, Grant, Operation, Task
 from ledger.writes import insert
 
@@ -31,13 +31,13 @@ def record(
     name: str, about: Task | Operation | Grant | None = None, /, *, by: Account | None = None, **data: object
 ) -> Event:
     """Call it in the transaction that makes the change. `data` holds no secret, and hashes in place of bodies."""
-    event = Event(name=name, actor=by.name if by else "", data=data)
+    event = sql.new(Event, name=name, actor=by.name if by else "", data=data)
     if isinstance(about, Operation):
-        event.operation, event.task_id = about, about.task_id
+        event.operation_id, event.task_id = about.id, about.task_id
     elif isinstance(about, Task):
-        event.task = about
-    else:
-        event.grant = about
+        event.task_id = about.id
+    elif about:
+        event.grant_id = about.id
     insert(event)
     if name not in _UNLOGGED:
         ids = {"task_id": event.task_id, "operation_id": event.operation_id, "grant_id": event.grant_id}

@@ -85,7 +85,7 @@ _PROPOSE = """
 def create(task: Task, proposal: Proposal, now: datetime) -> Operation:
     """`propose`, for one operation that must be new. If it is not, the write raises `IntegrityError`."""
     where = {"id": proposal.id, "key": proposal.key, "destination": proposal.version.destination}
-    insert(operation := Operation(task=task, created_at=now, **where, **proposal.columns()))
+    insert(operation := sql.new(Operation, task=task, created_at=now, **where, **proposal.columns()))
     events.record("operation.proposed", operation, by=None, **proposal.for_event())
     return operation
 
@@ -193,9 +193,8 @@ def end(
         update(attempt, cleared_by="")  # it was still at work when it was cleared, so that proved nothing
         if attempt.deduplicated_until and attempt.deduplicated_until <= now:
             update(attempt, deduplicated_until=None)
-    found = Evidence(attempt=attempt, source=Source.ANSWER, finding=ending, summary=summary, body=body, began_at=now)
-    found.reference = reference
-    add_evidence(operation, found, now)
+    said = {"finding": ending, "summary": summary, "body": body, "reference": reference}
+    add_evidence(operation, sql.new(Evidence, attempt=attempt, source=Source.ANSWER, began_at=now, **said), now)
     if operation.basis == Basis.PERSON and not any(each.may_have_arrived for each in operation.all_attempts):
         _raise_alarm(operation, Alarm.NEVER_SENT)
 
@@ -377,7 +376,7 @@ def request_lookup(operation: Operation, now: datetime) -> None:
 
 
 def _add_attempt(operation: Operation, **columns: object) -> Attempt:
-    attempt = Attempt(operation=operation, number=len(operation.all_attempts) + 1, **columns)
+    attempt = sql.new(Attempt, operation=operation, number=len(operation.all_attempts) + 1, **columns)
     operation.all_attempts.append(attempt)
     insert(attempt)
     return attempt

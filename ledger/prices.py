@@ -22,6 +22,13 @@ RATES = {
 }
 NAMED = (Subject.MODEL, Subject.DESTINATION)
 
+JOIN_WORKER_PRICE = """
+    LEFT JOIN LATERAL (
+        SELECT * FROM ledger_price WHERE subject = 'worker' AND name = '' AND at <= now ORDER BY id DESC LIMIT 1
+    ) price ON price.currency <> ''
+"""
+"""For a statement by hand that has a column `now`: what `in_force` gives for a worker's time."""
+
 
 class NewPrice(Input):
     subject: Subject = Field(strict=False)

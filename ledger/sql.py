@@ -4,6 +4,8 @@ The ORM takes several times as long to build a query as PostgreSQL takes to run 
 """
 
 from collections.abc import Collection, Iterator
+from functools import cache
+from operator import length_hint
 from typing import Any, Generic, Self, TypeVar
 
 import psycopg
@@ -27,9 +29,34 @@ def run(statement: str, *values: Any) -> list[Any]:
     # A cursor holds on to its last result and values, either of which may be a message of megabytes.
     if cursor.pgresult:
         cursor.pgresult.clear()
-    if sum(len(value) for value in values if type(value) in (str, bytes)) > _LARGE:
+    if sum(map(length_hint, values)) > _LARGE:
         del connection.connection.cursors[statement]
     return rows
+
+
+def new(model: type[M], /, **values: Any) -> M:
+    """As `model(**values)`, in a tenth of the time. A field whose default is a function must be given."""
+    row, state = model.__new__(model), ModelState()
+    columns, related = _defaults(model).copy(), {}
+    for name, value in values.items():
+        if (column := columns_of(model)[name]) != name:
+            related[name], value = value, value and value.pk
+        columns[column] = value
+    state.fields_cache = related
+    vars(row).update(columns, _state=state)
+    return row
+
+
+@cache
+def columns_of(model: Any) -> dict[str, str]:
+    """The attribute that holds each field's stored value, such as `task_id`, under both of the field's names."""
+    return {name: field.attname for field in model._meta.concrete_fields for name in (field.name, field.attname)}
+
+
+@cache
+def _defaults(model: Any) -> dict[str, Any]:
+    constant = [field for field in model._meta.concrete_fields if not (field.has_default() and callable(field.default))]
+    return {field.attname: field.get_default() for field in constant}
 
 
 class _Prepared(psycopg.RawCursor[Any]):
@@ -69,7 +96,7 @@ class Columns(Generic[M]):
         values = dict(zip(self._names, row, strict=False))
         if values[self._names[0]] is None:
             return None
-        # As unpickling does it. The constructor takes ten times as long, and nothing listens to its signals.
+        # As unpickling does it. Nothing listens to the constructor's signals.
         instance, state = self._model.__new__(self._model), ModelState()
         state.adding, state.db = False, DEFAULT_DB_ALIAS
         vars(instance).update(values, _state=state)

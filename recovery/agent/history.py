@@ -89,6 +89,15 @@ def note(standings: Iterable[Standing], now: datetime) -> list[Result]:
     return results
 
 
+def note_answer(step: Step, now: datetime) -> Standing:
+    """The first result of a step, inside the change that has just recorded its answer."""
+    operation, answer = step.operation, step.operation.all_evidence[-1]
+    writes.insert(
+        result := sql.new(Result, step=step, mark=_mark(operation), outcome=operation.outcome, evidence=answer, at=now)
+    )
+    return Standing(step, result, answer.id, is_being_sent=False)
+
+
 def refresh(stale: Sequence[Step], now: datetime) -> None:
     """Reads the steps' operations again, and stores their results. Needs the task's lock."""
     by_id = {step.id: step for step in stale}

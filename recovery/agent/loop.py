@@ -1,8 +1,8 @@
 """One pass over a task: run the steps that its planner chooses, then let go. A task that waits holds no worker."""
 
 import time
-from collections.abc import Iterator, Sequence
-from contextlib import ExitStack
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
 from uuid import UUID
 
 from django.db import transaction
@@ -33,23 +33,25 @@ def run(task_id: UUID, *, worker: int) -> None:
             if stopping.is_asked() or not (task := take_up(task_id, worker)):
                 return
             stack.enter_context(takeover.giving_up_on_error(Claim.of(task)))  # an error at the commit included
-        hold(task, [] if task.has_model else [each.step for each in history.all_steps(task_id)])
+        claim, started, is_through = Claim.of(task), time.monotonic(), False
+        steps = [] if task.has_model else [each.step for each in history.all_steps(task_id)]
+        with ending_early(claim), shares.agents.taken(task.submitted_by_id, by_task=task.id):
+            is_through = _pass(model.moves(claim) if task.has_model else fixed.moves(task, steps), task, claim)
+        releasing.release(claim, seconds=time.monotonic() - started, is_through=is_through)
 
 
-def hold(task: Task, fixed_steps: Sequence[Step]) -> None:
-    """Makes a pass over a task that has just been claimed, and lets it go."""
-    claim, started, is_through = Claim.of(task), time.monotonic(), False
+@contextmanager
+def ending_early(claim: Claim) -> Iterator[None]:
+    """Ends a pass that lacks its share or has lost the task, and sees to it that there is another."""
     try:
-        with shares.agents.taken(task.submitted_by_id, by_task=task.id):
-            is_through = _pass(model.moves(claim) if task.has_model else fixed.moves(task, fixed_steps), task, claim)
+        yield
     except shares.Busy as busy:
-        sending.note_held_up(task)
-        wakeups.wake_at(task.id, clock.now() + busy.retry_after)
+        sending.note_held_up(claim.task_id)
+        wakeups.wake_at(claim.task_id, clock.now() + busy.retry_after)
     except Superseded:
-        wakeups.wake([task.id], publish=False)  # whatever cut the pass short, its work is still to do
+        wakeups.wake([claim.task_id], publish=False)
         if runner.current:
             runner.current.heartbeat.renew()  # it may have been that this process had lost its presence
-    releasing.release(claim, seconds=time.monotonic() - started, is_through=is_through)
 
 
 @transaction.atomic(savepoint=False)

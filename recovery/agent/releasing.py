@@ -7,21 +7,20 @@ from uuid import UUID
 
 from django.db import transaction
 
-from ledger import costs, sql, tasks, writes
+from ledger import costs, prices, sql, tasks, writes
 from ledger.locks import lock_task_alone
 from ledger.models import Price, Task
 from ledger.tasks import Claim
 from recovery.agent import history
 from recovery.agent.planners import fixed
+from recovery.engine.models import Step
 from recovery.runtime import live, publishing
 
 _TASK, _PRICE = sql.Columns(Task, "task", without=["goal"]), sql.Columns(Price, "price")
 _READ = f"""
     SELECT {_TASK}, {_PRICE}, now, ledger_task_stamp($1),
         (SELECT min(at) FROM recovery_wakeup WHERE task_id = $1) <= now
-    FROM ledger_now() now JOIN ledger_task task ON task.id = $1 LEFT JOIN LATERAL (
-        SELECT * FROM ledger_price WHERE subject = 'worker' AND name = '' AND at <= now ORDER BY id DESC LIMIT 1
-    ) price ON price.currency <> ''
+    FROM ledger_now() now JOIN ledger_task task ON task.id = $1 {prices.JOIN_WORKER_PRICE}
 """
 
 
@@ -31,8 +30,8 @@ class _Snapshot:
     steps: list[history.Standing]
     price: Price | None
     now: datetime
-    stamp: str
-    is_woken: bool | None
+    stamp: str = ""
+    is_woken: bool | None = None
 
 
 def release(claim: Claim, *, seconds: float, is_through: bool) -> None:
@@ -46,6 +45,12 @@ def release(claim: Claim, *, seconds: float, is_through: bool) -> None:
     with transaction.atomic():
         lock_task_alone(claim.task_id)
         _release(_read(claim.task_id), claim, seconds, is_through)
+
+
+def release_answered(step: Step, now: datetime, *, seconds: float, price: Price | None) -> None:
+    """`release`, inside the change that records the answer to a task's only step, in the task's first pass."""
+    task, standing = step.operation.task, history.note_answer(step, now)
+    _release(_Snapshot(task, [standing], price, now), Claim.of(task), seconds, is_through=True)
 
 
 def _read(task_id: UUID) -> _Snapshot:

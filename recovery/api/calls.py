@@ -8,6 +8,7 @@ import asyncio
 from concurrent.futures import ThreadPoolExecutor
 from contextvars import copy_context
 from io import BytesIO
+from uuid import UUID
 
 from django.core.handlers.asgi import ASGIRequest
 from django.core.handlers.base import BaseHandler
@@ -33,8 +34,10 @@ async def serve(scope: Message, receive: Receive, send: Send) -> None:
             return
         body.write(message["body"])  # type: ignore[arg-type]
     body.seek(0)
-    response = await _respond(scope, body)
-    if held := waiting.held(response):
+    answering = _respond(scope, body)
+    if sending := await waiting.outlasting(answering, scope):
+        response = await _read_again(scope, sending, status=201)
+    elif held := waiting.held(response := answering.result()):
         gone = asyncio.ensure_future(receive())  # the request has been read, so this can only be a disconnection
         waited = asyncio.ensure_future(waiting.wait(*held))
         ended, _ = await asyncio.wait([gone, waited], return_when=asyncio.FIRST_COMPLETED)
@@ -42,17 +45,22 @@ async def serve(scope: Message, receive: Receive, send: Send) -> None:
         waited.cancel()
         if gone in ended:
             return
-        first_status = response.status_code
-        again = scope | {"method": "GET", "path": f"{PATH}/{held[0]}", "query_string": b""}
-        response = await _respond(again, BytesIO())  # which checks the token again, too
-        response.status_code = first_status if response.status_code == 200 else response.status_code
+        response = await _read_again(scope, held[0], status=response.status_code)
     headers = [(name.encode("latin-1"), value.encode("latin-1")) for name, value in response.items()]
     await send({"type": "http.response.start", "status": response.status_code, "headers": headers})
     await send({"type": "http.response.body", "body": response.content})
 
 
-async def _respond(scope: Message, body: BytesIO) -> HttpResponse:
-    return await asyncio.get_running_loop().run_in_executor(threads, copy_context().run, _run, scope, body)
+async def _read_again(scope: Message, operation_id: UUID, *, status: int) -> HttpResponse:
+    """It checks the token again, too."""
+    again = scope | {"method": "GET", "path": f"{PATH}/{operation_id}", "query_string": b""}
+    response = await _respond(again, BytesIO())
+    response.status_code = status if response.status_code == 200 else response.status_code
+    return response
+
+
+def _respond(scope: Message, body: BytesIO) -> asyncio.Future[HttpResponse]:
+    return asyncio.get_running_loop().run_in_executor(threads, copy_context().run, _run, scope, body)
 
 
 def _run(scope: Message, body: BytesIO) -> HttpResponse:

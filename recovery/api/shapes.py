@@ -228,12 +228,12 @@ def task(row: Task, viewer: Account) -> TaskOut:
 def operation(operation_id: UUID, viewer: Account) -> OperationDetail:
     found = details.read(operation_id, viewer)
     if found.operation.rests_on_its_answer or found.operation.state == State.CONFIRMED or connection.in_atomic_block:
-        return _detail(found, viewer)
+        return operation_detail(found, viewer)
     with reading.snapshot():  # there is more to read, which must agree with the rest
-        return _detail(details.read(operation_id, viewer), viewer)
+        return operation_detail(details.read(operation_id, viewer), viewer)
 
 
-def _detail(found: details.Details, viewer: Account) -> OperationDetail:
+def operation_detail(found: details.Details, viewer: Account) -> OperationDetail:
     row, holdups, answer = found.operation, found.holdups, found.answer
     stands, is_theirs = progress.of(row, holdups), reading.may_read_answers(viewer, row)
     running = bool(row.attempt_in_flight and presence.running_operations([row.id]))

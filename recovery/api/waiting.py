@@ -18,7 +18,7 @@ from uuid import UUID
 
 from django.db import Error as DatabaseError
 from django.db import connection
-from django.http import HttpResponse, HttpResponseBase
+from django.http import HttpRequest, HttpResponse, HttpResponseBase
 
 from recovery.agent.outside import progress
 
@@ -26,7 +26,8 @@ log = logging.getLogger(__name__)
 
 LONGEST_SECONDS = 50  # a proxy commonly gives up at 60
 _SHORTEST_PAUSE, _LONGEST_PAUSE = 0.01, 0.2  # seconds. Most waits end within moments, or not for long
-_HOLD = "Capyweb-Hold"
+_FIRST_LOOK = 0.1  # seconds. A quick send is over by then, and has not had to wake the event loop
+_HOLD, _SENDING = "Capyweb-Hold", "capyweb.sending"
 
 Message = dict[str, Any]
 Receive = Callable[[], Awaitable[Message]]
@@ -59,6 +60,22 @@ def held(response: HttpResponseBase) -> tuple[UUID, list[str], float] | None:
         return None
     operation_id, unwanted, seconds = json.loads(response[_HOLD])
     return UUID(operation_id), unwanted, seconds
+
+
+def note_sending(request: HttpRequest, operation_id: UUID, *, until: float) -> None:
+    """The request's own thread sends it. At this `time.monotonic()`, the caller is answered all the same."""
+    getattr(request, "scope", {})[_SENDING] = operation_id, until
+
+
+async def outlasting(answering: asyncio.Future[HttpResponse], scope: Message) -> UUID | None:
+    """Waits for the route's answer, or returns the operation that it is still sending when the caller's wait is up."""
+    pause = _FIRST_LOOK
+    while not (await asyncio.wait([answering], timeout=pause))[0]:
+        operation_id, until = scope.get(_SENDING, (None, 0))
+        pause = until - time.monotonic() if operation_id else min(2 * pause, 1)
+        if pause <= 0:
+            return operation_id  # type: ignore[no-any-return]
+    return None
 
 
 async def wait(operation_id: UUID, unwanted: Collection[str], seconds: float) -> None:

@@ -38,10 +38,16 @@ class Runner:
             self._changed.wait_for(lambda: self._jobs - self._waiting < MOST_WORKING and not self.is_full)
 
     def start(self, work: Callable[[], object], *, task: object = None, operation: object = None) -> Future[None]:
-        """Logs under these ids, and sits out an outage. Whatever fails, the work is still due at the next sweep."""
-        self.heartbeat.note_work()
+        """On a thread of its own. It logs under these ids."""
         self._count(jobs=1)
         return self._threads.submit(self._run, work, task, operation)
+
+    @contextmanager
+    def job(self) -> Iterator[None]:
+        """Makes the block a job on the caller's own thread."""
+        self._count(jobs=1)
+        with self._running():
+            yield
 
     def drain(self) -> None:
         """Begins nothing more, and returns when every send has been recorded and every task let go of."""
@@ -55,15 +61,18 @@ class Runner:
         self.heartbeat.stop()
 
     def _run(self, work: Callable[[], object], task: object, operation: object) -> None:
-        _this_thread.runner = self
         logs.concern(task=task, operation=operation)
-        try:
+        with self._running(), leaving_failure_to_the_sweeper():
             work()
-        except (NoPresence, InterfaceError, OperationalError) as error:
-            log.warning("The database failed, so this work waits for the next sweep: %s", str(error).partition("\n")[0])
-        except Exception:
-            log.exception("A job failed.")
+
+    @contextmanager
+    def _running(self) -> Iterator[None]:
+        _this_thread.runner = self
+        self.heartbeat.note_work()
+        try:
+            yield
         finally:
+            _this_thread.runner = None
             try:
                 connection.close()
             finally:
@@ -84,6 +93,17 @@ def start(job: Job, no_sandbox: str = "") -> Runner:
     publishing.start()
     current = Runner(job, no_sandbox)
     return current
+
+
+@contextmanager
+def leaving_failure_to_the_sweeper() -> Iterator[None]:
+    """Logs whatever fails. The work is still due at the next sweep."""
+    try:
+        yield
+    except (NoPresence, InterfaceError, OperationalError) as error:
+        log.warning("The database failed, so this work waits for the next sweep: %s", str(error).partition("\n")[0])
+    except Exception:
+        log.exception("A job failed.")
 
 
 @contextmanager

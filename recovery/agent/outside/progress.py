@@ -38,6 +38,7 @@ class Holdups:
     question_id: UUID | None
     """Its own open question, or that of the operation that blocks it."""
     is_paused: bool
+    """All sending is, or its destination is switched off."""
 
 
 HOLDUPS = """
@@ -46,6 +47,7 @@ HOLDUPS = """
         (SELECT id FROM recovery_question WHERE operation_id = operation.blocked_by_id AND closed_at IS NULL)
     ),
     (SELECT paused FROM ledger_instance WHERE id = 1)
+        OR (SELECT status <> 'on' FROM ledger_destination WHERE id = operation.destination_id)
 """
 _OPERATION, _TASK = sql.Columns(Operation, "operation", without=BULKY), sql.Columns(Task, "task", without=["goal"])
 _STATUSES = f"""

@@ -42,7 +42,7 @@ def conclude(task: Task, steps: Sequence[Step], now: datetime) -> None:
 def _why_it_failed(task: Task, fatal: Operation | None) -> str:
     if fatal:
         how = f"{fatal.outcome} by the destination" if fatal.outcome else "withdrawn by another task"
-        return f"It was {how}: {fatal.summary}."
+        return f"It was {how}: {fatal.title}."
     failing = checks.failing(task) if task.has_checks else []
     return f"A check fails. {failing[0]}" if failing else ""
 

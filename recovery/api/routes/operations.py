@@ -1,6 +1,7 @@
 """Operations, as an outside agent proposes, awaits and runs them."""
 
 import time
+from functools import partial
 from uuid import UUID
 
 from django.http import HttpResponse
@@ -9,7 +10,7 @@ from pydantic import BaseModel, Field
 
 from ledger.errors import Conflict
 from ledger.inputs import Input, Prose
-from recovery.agent.outside import attempts, progress, proposing
+from recovery.agent.outside import attempts, drafts, progress, proposing
 from recovery.api import shapes, waiting
 from recovery.api.access import OWNER, OWNER_OR_AGENT, Request
 from recovery.engine.questions import follow_up
@@ -34,17 +35,23 @@ class Renewal(Input):
 
 @router.post("/operations", auth=OWNER_OR_AGENT, response={200: shapes.OperationDetail, 201: shapes.OperationDetail})
 def propose_operation(
-    request: Request, response: HttpResponse, body: proposing.NewOperation, query: Query[Waiting]
+    request: Request, response: HttpResponse, body: drafts.NewOperation, query: Query[Waiting]
 ) -> Status[shapes.OperationDetail]:
     """Proposes one action under a standing grant, as a task of one step.
 
     The same key and arguments again get what is known, with a 200. Other arguments under that key are a 409.
     With `wait`, it answers with the result, as the GET of the operation does.
     """
-    began = time.monotonic()
-    operation_id, created = proposing.propose(body, by=request.auth, wait=query.wait)
-    left = query.model_copy(update={"wait": max(query.wait - (time.monotonic() - began), 0)})
-    return Status(201 if created else 200, read_operation(request, response, operation_id, left))
+    until = time.monotonic() + query.wait
+    on_begun = partial(waiting.note_sending, request, until=until)
+    proposed = proposing.propose(body, by=request.auth, wait=query.wait, on_begun=on_begun)
+    found = (
+        shapes.operation_detail(proposed.details, request.auth)
+        if proposed.details
+        else _read(request, proposed.operation_id)
+    )
+    _hold_if_unwanted(response, found, query.seen, seconds=until - time.monotonic())
+    return Status(201 if proposed.is_new else 200, found)
 
 
 @router.get("/operations/{operation_id}", response=shapes.OperationDetail)
@@ -56,9 +63,7 @@ def read_operation(
     A wait ends when the status is neither `working` nor `waiting` or, with `seen`, when it is any other than that.
     """
     found = _read(request, operation_id)
-    unwanted = (query.seen,) if query.seen else _UNSETTLED
-    if query.wait and found.status in unwanted:
-        waiting.hold(response, operation_id, unwanted, query.wait)
+    _hold_if_unwanted(response, found, query.seen, seconds=query.wait)
     return found
 
 
@@ -107,3 +112,11 @@ def report_lookup(request: Request, operation_id: UUID, body: attempts.Lookup) -
 
 def _read(request: Request, operation_id: UUID) -> shapes.OperationDetail:
     return shapes.operation(operation_id, request.auth)
+
+
+def _hold_if_unwanted(
+    response: HttpResponse, found: shapes.OperationDetail, seen: progress.OperationStatus | None, *, seconds: float
+) -> None:
+    unwanted = (seen,) if seen else _UNSETTLED
+    if seconds > 0 and found.status in unwanted:
+        waiting.hold(response, found.id, unwanted, seconds)

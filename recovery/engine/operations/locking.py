@@ -29,10 +29,12 @@ def change(
     outside the database.
     """
     operation, now, around = snapshot.operation, snapshot.now, snapshot.around
+    snapshot.is_spent = True
     with suppress(writes.NeedsTransaction):
         with writes.batched() as batch, _waking(operation, now, by_task, has_waiters=around.has_waiters):
             result = act(operation, now, around)
         if snapshot.write(batch):
+            snapshot.is_spent = False
             return result
     with locked_operation(operation.id, by_task=by_task) as (operation, now):
         return act(operation, now, snapshots.surroundings(operation))

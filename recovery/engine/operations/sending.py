@@ -2,15 +2,17 @@
 
 import logging
 import time
-from dataclasses import dataclass, field
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass
 from datetime import datetime
 from functools import partial
 from uuid import UUID
 
 from django.db import InterfaceError, OperationalError, connection
 
-from ledger import clock, journal, logs, tasks
-from ledger.models import Attempt, Ending, Finding, Operation, State, Task
+from ledger import journal, logs, tasks, writes
+from ledger.models import Attempt, Ending, Finding, Operation, State
 from ledger.tasks import Claim, Superseded
 from recovery.connectors.base import Halted, Request
 from recovery.connectors.results import Answered, NotSent, SendResult, Unknown
@@ -21,7 +23,7 @@ from recovery.engine.operations.snapshots import Snapshot, Surroundings
 from recovery.engine.questions import asking
 from recovery.engine.reconcile import baselines, lookups, ordering, review
 from recovery.engine.reconcile.situation import Situation
-from recovery.runtime import presence, runner, shares, stopping
+from recovery.runtime import live, presence, runner, shares, stopping
 from recovery.runtime.wakeups import wake
 
 log = logging.getLogger(__name__)
@@ -32,15 +34,15 @@ _BETWEEN_WARNINGS_SECONDS = 60
 _NO_SIGN_OF_AN_EFFECT = (Finding.NOT_SENT, Finding.UNKNOWN, Finding.REFUSED, Finding.ABSENT, Finding.CANNOT_TELL)
 
 
-@dataclass(frozen=True)
+@dataclass
 class Begun:
     """An attempt that has been committed, and is now to be sent."""
 
     situation: Situation
     number: int
     request: Request
-    checked: list[Snapshot] = field(default_factory=list)
-    """What the last check read, which Record can start from."""
+    snapshot: Snapshot
+    """The latest, from which the last check and Record start."""
 
     @property
     def operation(self) -> Operation:
@@ -63,6 +65,11 @@ class Unprepared:
     needs_baseline: bool
 
 
+Next = Begun | review.Due | Unprepared | Resting
+WithAnswer = Callable[[Operation, datetime], None]
+"""More to write in the change that records an answer, if the operation then rests. It may run twice, as any `act`."""
+
+
 class _HeldBack(NotSent):
     """By a change that our own last check saw, so it says nothing about the destination."""
 
@@ -73,32 +80,36 @@ def advance(operation: Operation, claim: Claim) -> Operation:
     Raises `Superseded` if the task was taken over, and `shares.Busy` if the destination has all that it may have.
     """
     with shares.sends.taken(operation.destination_id, by_task=claim.task_id):
-        step = begin(operation.id, claim)
-        while True:
-            match step:
-                case Begun():
-                    step = record(step, send(step, claim), claim) or begin(operation.id, claim)
-                case review.Due():
-                    lookups.look_up(step.situation, by_task=claim.task_id)
-                    step = begin(operation.id, claim)
-                case Unprepared() if prepare(step, claim):
-                    step = begin(operation.id, claim, prepared=True)
-                case Unprepared():
-                    return step.situation.operation
-                case Resting():
-                    return step.operation
+        return carry_on(begin(operation.id, claim), claim)
 
 
-def note_held_up(task: Task) -> None:
+def carry_on(step: Next, claim: Claim, *, with_answer: WithAnswer | None = None) -> Operation:
+    """The rest of `advance`, for a caller who has the destination's share."""
+    while True:
+        match step:
+            case Begun():
+                step = record(step, send(step, claim), claim, with_answer) or begin(step.operation.id, claim)
+            case review.Due():
+                lookups.look_up(step.situation, by_task=claim.task_id)
+                step = begin(step.situation.operation.id, claim)
+            case Unprepared() if prepare(step, claim):
+                step = begin(step.situation.operation.id, claim, prepared=True)
+            case Unprepared():
+                return step.situation.operation
+            case Resting():
+                return step.operation
+
+
+def note_held_up(task_id: UUID) -> None:
     """The task must wait for its share. Its due operations still get their questions, and keep their place in order."""
 
     def act(operation: Operation, now: datetime, around: Surroundings) -> None:
         if isinstance(review.review(operation, now, around), review.Ready):
             journal.note_delayed(operation)
 
-    due = task.operations.filter(open=True, state=State.NOT_STARTED, waiting_for="", delayed=False)
+    due = Operation.objects.filter(task=task_id, open=True, state=State.NOT_STARTED, waiting_for="", delayed=False)
     for operation_id in due.order_by("created_at").values_list("id", flat=True):
-        change(snapshots.read(operation_id), act, by_task=task.id)
+        change(snapshots.read(operation_id), act, by_task=task_id)
 
 
 def prepare(step: Unprepared, claim: Claim) -> bool:
@@ -110,33 +121,52 @@ def prepare(step: Unprepared, claim: Claim) -> bool:
     return True
 
 
-def begin(operation_id: UUID, claim: Claim, *, prepared: bool = False) -> Begun | review.Due | Unprepared | Resting:
+def begin(operation_id: UUID, claim: Claim, *, prepared: bool = False) -> Next:
     """Commits an attempt, if the rule and the grant allow one at this moment."""
     stopping.check()
-    # Read before the database's clock, so that our deadline is never later than the stored one.
-    started = time.monotonic()
+    since = time.monotonic()  # before the database's clock, so that our deadline is never later than the stored one
+    snapshot = snapshots.read(operation_id, with_message=True)
+    return change(snapshot, partial(_begin, snapshot, claim, since, prepared), by_task=claim.task_id)
 
-    def act(operation: Operation, now: datetime, around: Surroundings) -> Begun | review.Due | Unprepared | Resting:
-        if not (claim.holds(operation.task) and around.worker_is_present):
-            raise Superseded
-        found = _review(operation, now, around)
-        if not isinstance(found, review.Ready):
-            return found
-        situation, facts = found.situation, found.situation.facts
-        if situation.connector.sent_by_agent:
-            return Resting(operation)
-        if not prepared:
-            has_sources = ports.planning.has_sources_to_compare(operation)
-            if (needs_baseline := baselines.is_needed(situation)) or has_sources:
-                return Unprepared(situation, has_sources, needs_baseline)
-        if around.has_neighbours:
-            wake(ordering.about_to_be_overtaken(operation))
-        attempt = commit_attempt(found, worker=claim.worker)
-        is_replay = bool(facts.possible) and facts.can_replay
-        request = exchange.request(operation, within=facts.traits.timeout, since=started, is_replay=is_replay)
-        return Begun(situation, attempt.number, request)
 
-    return change(snapshots.read(operation_id, with_message=True), act, by_task=claim.task_id)
+def begin_new(new: Snapshot, proposed: writes.Batch, claim: Claim, *, since: float) -> Begun | None:
+    """Commits a proposal's writes together with its first attempt. If there can be none, it stores nothing."""
+    with suppress(writes.NeedsTransaction):
+        with writes.batched(proposed) as batch:
+            step = _begin(new, claim, since, False, new.operation, new.now, new.around)
+            live.announce()
+        if isinstance(step, Begun) and new.write(batch):
+            return step
+    return None
+
+
+def _begin(
+    snapshot: Snapshot,
+    claim: Claim,
+    since: float,
+    prepared: bool,
+    operation: Operation,
+    now: datetime,
+    around: Surroundings,
+) -> Next:
+    if not (claim.holds(operation.task) and around.worker_is_present):
+        raise Superseded
+    found = _review(operation, now, around)
+    if not isinstance(found, review.Ready):
+        return found
+    situation, facts = found.situation, found.situation.facts
+    if situation.connector.sent_by_agent:
+        return Resting(operation)
+    if not prepared:
+        has_sources = ports.planning.has_sources_to_compare(operation)
+        if (needs_baseline := baselines.is_needed(situation)) or has_sources:
+            return Unprepared(situation, has_sources, needs_baseline)
+    if around.has_neighbours:
+        wake(ordering.about_to_be_overtaken(operation))
+    attempt = commit_attempt(found, worker=claim.worker)
+    is_replay = bool(facts.possible) and facts.can_replay
+    request = exchange.request(operation, within=facts.traits.timeout, since=since, is_replay=is_replay)
+    return Begun(situation, attempt.number, request, snapshot)
 
 
 def _review(operation: Operation, now: datetime, around: Surroundings) -> review.Ready | review.Due | Resting:
@@ -179,9 +209,8 @@ def _send(begun: Begun, claim: Claim) -> SendResult:
     def last_check(*, left_out: str = "") -> None:
         nonlocal objection, failure
         try:
-            snapshot = snapshots.read(begun.operation.id)
-            objection = change(snapshot, partial(_objection, begun, claim, left_out))
-            begun.checked[:] = [] if left_out else [snapshot]
+            begun.snapshot = begun.snapshot.checked()
+            objection = change(begun.snapshot, partial(_objection, begun, claim, left_out))
             runner.release_connection()
             if not objection and time.monotonic() >= begun.request.deadline:
                 raise TimeoutError
@@ -223,6 +252,8 @@ def _objection(
         return "the task was stopped"
     if around.is_paused:
         return "sending was paused"
+    if not operation.destination.is_on:
+        return "its destination was switched off"
     if grants.assess(grants.need(operation, around, effects=operation.effects), around, now).gaps:
         return "the grant no longer covered it"
     if set(ports.planning.changes(operation, begun.situation.version)) - set(begun.situation.changes):
@@ -241,7 +272,9 @@ def _has_news(operation: Operation, attempt: Attempt) -> bool:
     return any(each.finding not in _NO_SIGN_OF_AN_EFFECT for each in since)
 
 
-def record(begun: Begun, result: SendResult, claim: Claim) -> review.Due | Resting | None:
+def record(
+    begun: Begun, result: SendResult, claim: Claim, with_answer: WithAnswer | None = None
+) -> review.Due | Resting | None:
     """Stores the result. The same change reviews an answer, and then returns what comes next.
 
     It waits while the database is away or its disk is full, since this process holds the only copy of the answer.
@@ -249,10 +282,16 @@ def record(begun: Begun, result: SendResult, claim: Claim) -> review.Due | Resti
     """
     reviews = isinstance(result, Answered)
     started, logged_at = time.monotonic(), None
+
+    def act(operation: Operation, now: datetime, around: Surroundings) -> review.Due | Resting | None:
+        found = _record(begun, result, claim, reviews, operation, now, around)
+        if with_answer and isinstance(found, Resting):
+            with_answer(operation, now)
+        return found
+
     while True:
         try:
-            snapshot = begun.checked.pop().at(clock.now()) if begun.checked else snapshots.read(begun.operation.id)
-            return change(snapshot, partial(_record, begun, result, claim, reviews), by_task=claim.task_id)
+            return change(begun.snapshot.unchecked(), act, by_task=claim.task_id)
         except (InterfaceError, OperationalError) as error:
             connection.close()
             now = time.monotonic()

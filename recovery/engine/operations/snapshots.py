@@ -1,16 +1,16 @@
 """An operation and its surroundings, read in one statement and without a lock."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from datetime import datetime
-from typing import Any
+from typing import Any, NamedTuple
 from uuid import UUID
 
 from psycopg.types.json import Jsonb
 
-from ledger import sql, writes
+from ledger import clock, sql, writes
 from ledger.grants import coverage
-from ledger.models import Attempt, Destination, DestinationVersion, Grant, GrantVersion, Operation, Task
+from ledger.models import Attempt, Destination, DestinationVersion, Event, Grant, GrantVersion, Operation, Task
 from ledger.models.operations import BULKY
 
 
@@ -34,30 +34,72 @@ class Surroundings:
     """A model called for it, so it may have twins."""
 
 
-@dataclass(frozen=True)
-class Snapshot:
-    operation: Operation
-    """With its task, grant, destination, attempts and evidence."""
-    now: datetime
-    around: Surroundings
-    _stamp: str
-    _grant_used: tuple[int, dict[str, str]]
-    _effects: int
+class _Stamp(NamedTuple):
+    """The text of `ledger_surroundings`, which changes with anything that a snapshot holds."""
 
-    def at(self, now: datetime) -> "Snapshot":
-        """For a later change that writes something, and so finds out whether the snapshot still holds."""
-        return replace(self, now=now)
+    operation_xmin: str
+    task_xmin: str
+    events: str
+    rest: str
+
+    def __str__(self) -> str:
+        return f"({','.join(self)})"
+
+
+class Snapshot:
+    """It follows the changes that are written through it, so that the next need not read the same rows again."""
+
+    def __init__(self, operation: Operation, now: datetime, around: Surroundings, stamp: _Stamp) -> None:
+        self.operation = operation
+        """With its task, grant, destination, attempts and evidence."""
+        self.now, self.around = now, around
+        self.is_spent = False
+        """Its rows were changed in memory, and that was never written."""
+        self._follow(stamp)
 
     def write(self, batch: writes.Batch) -> bool:
         """Takes the operation's locks and writes the batch, unless anything that was read has changed since."""
-        operation, (operations, amounts) = self.operation, self._grant_used
+        if not (batch.new or batch.changed):
+            return batch.write()
+        operation, task, stamp = self.operation, self.operation.task, self._stamp
         # Calls under one grant change its counters all the time. That matters only to one that counts against a limit.
         is_limited = operation.amount or coverage.terms_of(self.around.grant_version).max_operations is not None
-        counters = (operations, Jsonb(amounts)) if is_limited and operation.effects != self._effects else (None, None)
-        ids = operation.task_id, operation.task.grant_id, operation.id
-        return batch.write("ledger_lock_if_unchanged($1, $2, $3, $4, $5, $6)", *ids, self._stamp, *counters)
+        counters = self._grant_used if is_limited and operation.effects != self._effects else (None, None)
+        condition, values = _IF_UNCHANGED, [task.id, task.grant_id, operation.id, str(stamp), *counters]
+        if not stamp.operation_xmin:
+            condition = _IF_AS_ASSUMED
+            values += [operation.destination_id, task.worker, operation.identity, operation.resources, operation.digest]
+        if not batch.write(condition, *values):
+            return False
+        added = sum(isinstance(row, Event) and row.operation_id == operation.id for row in batch.new.values())
+        operation_xmin = batch.xmin if batch.writes_to(operation) else stamp.operation_xmin
+        task_xmin = batch.xmin if batch.writes_to(task) else stamp.task_xmin
+        self._follow(_Stamp(operation_xmin, task_xmin, str(int(stamp.events) + added), stamp.rest))
+        return True
+
+    def checked(self) -> "Snapshot":
+        """As `read` would give it now. Finding that nothing has changed costs half as much as reading."""
+        if not self.is_spent:
+            ((self.now, stamp),) = sql.run("SELECT ledger_now(), ledger_surroundings($1)::text", self.operation.id)
+            if stamp == str(self._stamp):
+                return self
+        return read(self.operation.id)
+
+    def unchecked(self) -> "Snapshot":
+        """At the present time, for a change that writes something, and so finds out whether it still holds."""
+        if self.is_spent:
+            return read(self.operation.id)
+        self.now = clock.now()
+        return self
+
+    def _follow(self, stamp: _Stamp) -> None:
+        grant = self.operation.task.grant
+        self._stamp, self._effects = stamp, self.operation.effects
+        self._grant_used = grant.operations_used, Jsonb(grant.amounts_used)
 
 
+_IF_UNCHANGED = "ledger_lock_if_unchanged($1, $2, $3, $4, $5, $6)"
+_IF_AS_ASSUMED = "ledger_lock_for_new($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11)"
 _DESTINATION_VERSION = sql.Columns(DestinationVersion, "destination_version")
 _GRANT_VERSION = sql.Columns(GrantVersion, "grant_version")
 _TASK, _GRANT = sql.Columns(Task, "task", without=["goal"]), sql.Columns(Grant, "grant")
@@ -99,7 +141,7 @@ def read(operation_id: UUID, *, with_message: bool = False) -> Snapshot:
         raise Operation.DoesNotExist
     operation = columns.take(row := iter(rows[0]))
     operation.task = _TASK.take(row)
-    operation.task.grant = grant = _GRANT.take(row)
+    operation.task.grant = _GRANT.take(row)
     operation.destination = _DESTINATION.take(row)
     first, around = _ATTEMPT.take_if_joined(row), _surroundings(row, operation)
     now, stamp, attempts, evidence = row
@@ -109,7 +151,27 @@ def read(operation_id: UUID, *, with_message: bool = False) -> Snapshot:
     else:
         operation.all_attempts = operation.all_attempts if attempts else []
     operation.all_evidence = operation.all_evidence if evidence else []
-    return Snapshot(operation, now, around, stamp, (grant.operations_used, grant.amounts_used), operation.effects)
+    return Snapshot(operation, now, around, _Stamp(*stamp.strip("()").split(",", 3)))
+
+
+def of_new(operation: Operation, now: datetime, version: DestinationVersion, grant_version: GrantVersion) -> Snapshot:
+    """For an operation and its task that the open batch inserts. It assumes that nothing is in the way, as is usual.
+
+    Its write fails unless that is so.
+    """
+    operation.all_attempts, operation.all_evidence = [], []
+    around = Surroundings(
+        version,
+        grant_version,
+        is_paused=False,
+        worker_is_present=True,
+        has_neighbours=False,
+        has_waiters=False,
+        has_questions=False,
+        has_model_call=False,
+    )
+    rest = f"{grant_version.id},{version.id},{operation.destination.status},f,t,f,f"
+    return Snapshot(operation, now, around, _Stamp("", "", "0", rest))
 
 
 def surroundings(operation: Operation) -> Surroundings:

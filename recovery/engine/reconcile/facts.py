@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from datetime import datetime, timedelta
 from itertools import takewhile
 
-from ledger import knowledge
+from ledger import knowledge, sql
 from ledger.models import Attempt, Ending, Evidence, Finding, Outcome, State
 from recovery.connectors.base import Traits
 from recovery.engine.questions.models import Choice
@@ -156,7 +156,7 @@ class Facts:
 
     @property
     def effects_after_another_attempt(self) -> int:
-        return knowledge.count_effects([*self.attempts, Attempt(deduplicated_until=self.deduplicated_until)])
+        return knowledge.count_effects([*self.attempts, sql.new(Attempt, deduplicated_until=self.deduplicated_until)])
 
     @property
     def answer_is_cached(self) -> bool:

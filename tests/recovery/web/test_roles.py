@@ -24,7 +24,7 @@ READERS = """
 """
 OWN_FORMS = """
     settings/account/password settings/account/email settings/account/second-factor/on
-    settings/account/second-factor/off
+    settings/account/second-factor/off settings/account/time-zone
     books/reconciliation/findings books/reconciliation/statements/new books/reconciliation/statements/*/columns
 """
 BOOKKEEPING_ACTIONS = "books/reconciliation/destinations/*/compare"
@@ -36,17 +36,17 @@ OWNER_PAGES = """
     settings/destinations settings/destinations/new-* settings/destinations/*/change settings/models settings/models/new
     settings/models/*/change settings/people settings/people/invite settings/people/tokens/new settings/notifications
     settings/notifications/new/* settings/notifications/* settings/notifications/heartbeat
-    settings/notifications/secret
+    settings/notifications/secret settings/people/*/deactivate settings/destinations/*/manage settings/models/*/manage
 """
 OWNER_ACTIONS = """
     outcomes/routing/*/*/*/promote outcomes/routing/*/*/*/roll-back
     sending/pause sending/resume tasks/*/corrections tasks/*/stop tasks/*/resume grants/*/revoke operations/*/check
     operations/*/reopen operations/*/acknowledge questions/*/decision questions/*/carry-on questions/*/group/answer
     questions/*/remind settings/destinations/*/test settings/models/*/test settings/people/*/link
-    settings/people/*/second-factor/off settings/people/*/deactivate settings/people/*/reactivate
+    settings/people/*/second-factor/off settings/people/*/link/cancel settings/people/*/reactivate
     settings/people/tokens/*/revoke settings/notifications/*/test settings/notifications/*/on
     settings/notifications/*/off settings/notifications/*/remove settings/notifications/messages/*/retry
-    outcomes/skills/*/retire
+    outcomes/skills/*/retire operations/*/cancel settings/destinations/*/switch/* settings/models/*/switch/*
     settings/notifications/heartbeat/stop
 """
 # By route of the API: the roles that get past its door.
@@ -64,7 +64,7 @@ API = {
     "owner": """
         POST:destinations PUT:destinations/* POST:models PUT:models/* POST:grants POST:grants/*/revoke PUT:sending
         POST:tasks/*/resume POST:tasks/*/corrections POST:operations/*/reopen POST:questions/*/decision POST:prices
-        POST:operations/*/dispute
+        POST:operations/*/dispute GET:destinations PATCH:destinations/* GET:models PATCH:models/*
     """,
 }
 
@@ -98,6 +98,7 @@ def urls(world, shop, model):
         "token_id": 1,
         "skill_id": Skill.objects.create(problem_id="add", cases="[]", tries=1).id,
         "version": 0,
+        "status": "off",
         "subject": "worker",
     }
     names = {"destinations": "shop", "models": "local", "prices": "local"}

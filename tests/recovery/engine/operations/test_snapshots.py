@@ -37,10 +37,10 @@ def stored():
     def steady(name, value):
         if name in ("id", "worker") or name.endswith("_id") or isinstance(value, datetime):
             return value is not None
-        return re.sub(r"[0-9a-f-]{36}|\d{4}-\d\d-\d\dT[^']*|'seconds': '[\d.]+'", "", repr(value))
+        return re.sub(r"\w{8}(-\w{4}){4}\w{8}|\d{4}-\d\d-\d\dT[^']*|'seconds': '[\d.]+'", "", repr(value))
 
-    rows = [row for model in (Grant, Attempt, Evidence, Event, Cost) for row in model.objects.order_by("pk").values()]
-    rows += Operation.objects.order_by("key").values()
+    rows = [row for model in (Grant, Attempt, Evidence, Event) for row in model.objects.order_by("pk").values()]
+    rows += [*Cost.objects.order_by("kind", "pk").values(), *Operation.objects.order_by("key").values()]
     spans = [
         (each.deadline - each.began_at, each.deduplicated_until and each.deduplicated_until - each.began_at)
         for each in Attempt.objects.order_by("pk")
