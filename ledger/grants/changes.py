@@ -7,9 +7,10 @@ from django.db import transaction
 
 from ledger import events
 from ledger.accounts import require_owner
-from ledger.grants.coverage import Gap, Need, amount_used, base_version, gaps_in
+from ledger.grants.coverage import Gap, Need, amount_used, base_version, gaps_in, still_authorizes
 from ledger.grants.terms import Terms
 from ledger.models import Account, Change, Grant, GrantVersion, Operation
+from ledger.models.operations import BULKY_OF_OPERATION
 from ledger.writes import add, insert, update
 
 # Long enough to sit out a pause or an outage, short enough that nobody is surprised by the send.
@@ -19,7 +20,6 @@ AUTHORIZED_FOR = timedelta(hours=24)
 @transaction.atomic
 def create(*, terms: Terms, holder: Account, by: Account, standing: bool) -> Grant:
     """An owner issues the grant. Anyone else only requests it."""
-    terms.require_moderate_size()
     grant = Grant.objects.create(holder=holder, standing=standing)
     _add_version(grant, Change.ISSUED if by.is_owner else Change.REQUESTED, terms.model_dump(mode="json"), by)
     return grant
@@ -29,6 +29,17 @@ def amend(grant: Grant, terms: Terms, *, by: Account) -> None:
     """Puts new terms in place of the issued ones. What has been used still counts, and authorizations end."""
     require_owner(by)
     _add_version(grant, Change.ISSUED, terms.model_dump(mode="json"), by)
+
+
+def renew(grant: Grant, terms: Terms, *, by: Account, now: datetime) -> None:
+    """Amends it, and repeats each authorization that still holds, with the end that it had."""
+    base = base_version(grant)
+    later = grant.versions.filter(number__gt=base.number, until__gt=now).select_related("operation")
+    kept = [each for each in later.defer(*BULKY_OF_OPERATION) if still_authorizes(each, base, now)]
+    amend(grant, terms, by=by)
+    for each in kept:
+        same = {name: getattr(each, name) for name in ("operation", "approval_digest", "waives", "effects", "until")}
+        _add_version(grant, Change.AUTHORIZED, terms.model_dump(mode="json"), by, **same)
 
 
 def revoke(grant: Grant, *, by: Account) -> None:

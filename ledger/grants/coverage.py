@@ -103,8 +103,25 @@ def gaps_in(grant: Grant, base: GrantVersion, need: Need, now: datetime) -> Iter
             yield Gap.AMOUNT
 
 
+def still_authorizes(version: GrantVersion, base: GrantVersion, now: datetime) -> bool:
+    """Whether it is an authorization that an attempt could yet run under."""
+    if version.operation is None or version.until is None or version.number < base.number or version.until <= now:
+        return False
+    return version.operation.open and version.operation.approval_digest == version.approval_digest
+
+
 def amount_used(grant: Grant, currency: str) -> Decimal:
     return Decimal(grant.amounts_used.get(currency, 0))
+
+
+def operations_left(grant: Grant, terms: Terms) -> int | None:
+    """None if there is no limit."""
+    return None if terms.max_operations is None else max(terms.max_operations - grant.operations_used, 0)
+
+
+def amounts_left(grant: Grant, terms: Terms) -> dict[str, Decimal]:
+    limits = terms.max_amount or {}
+    return {currency: max(limit - amount_used(grant, currency), limit * 0) for currency, limit in limits.items()}
 
 
 def uncovered(terms: Terms, operation: Operation) -> list[str]:
@@ -139,7 +156,7 @@ def _authorization(
         grant=grant_id,
         operation=operation_id,
         approval_digest=approval_digest,
-        number__gt=base_number,  # a revocation ends those before it
+        number__gt=base_number,  # a revocation or a narrowing ends those before it, and a renewal repeats them
         effects__gte=effects,
         until__gt=now,
     ).last()

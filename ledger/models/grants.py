@@ -1,10 +1,12 @@
 import uuid
+from functools import cached_property
 
 from django.contrib.postgres.fields import ArrayField
 from django.db import models
 from django.db.models.functions import Now
 
 from ledger.models.accounts import Account
+from ledger.models.destinations import DestinationVersion
 
 
 class Grant(models.Model):
@@ -15,6 +17,12 @@ class Grant(models.Model):
     standing = models.BooleanField()
     operations_used = models.PositiveIntegerField(default=0)
     amounts_used = models.JSONField(default=dict)  # currency → decimal string
+
+    @cached_property
+    def destination_versions(self) -> dict[str, DestinationVersion]:
+        """By name, the current version of every destination, so that grants which are shown together can share it."""
+        newest = DestinationVersion.objects.order_by("destination_id", "-number").distinct("destination_id")
+        return {each.destination.name: each for each in newest.select_related("destination")}
 
 
 class Change(models.TextChoices):

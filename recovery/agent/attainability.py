@@ -10,7 +10,7 @@ from ledger.errors import Invalid, inside
 from ledger.grants import coverage, resources
 from ledger.models import Destination, Task
 from recovery.agent.checks import NewCheck, names_any
-from recovery.engine import destinations
+from recovery.engine import destinations, grant_flaws
 
 _MAX_COMPARISONS = 4 * resources.MAX_COMPARISONS  # for all of a task's checks and steps
 
@@ -60,25 +60,8 @@ def _require_tool(check: NewCheck, actions: list[str]) -> None:
         raise _never(f"only an outside agent can act through {destination.name}", "destination")
     if check.carrying and not can_carry(destination, actions):
         raise _never(f"an action through {destination.name} cannot carry an artifact", "carrying")
-    if check.resource != resources.ANYTHING and (why := _why_unmatched(destination, check.resource)):
+    if why := grant_flaws.why_unmatched(stored.current_version(destination), check.resource):
         raise _never(why, "resource")
-
-
-def _why_unmatched(destination: Destination, pattern: str) -> str:
-    """Blank unless no operation there can have a resource that matches."""
-    start = pattern.partition("*")[0]
-    match destination.kind:
-        case "email" if "@" not in pattern or "<" in pattern:
-            return "an email's resources are bare addresses, such as ana@acme.example"
-        case "files" if "\\" in pattern or {"", ".", ".."} & set(pattern.split("/")):
-            return "a file's resource is its path inside the folder, such as 2026/report.md"
-        case "stripe" if not any(each.startswith(start[: len(each)]) for each in ("cus_", "guest")):
-            return "a Stripe action's resource is its customer, cus_…"
-        case "http":
-            config = stored.decrypt_config(stored.current_version(destination).encrypted_config)
-            return "" if config.get("resource_field") else f"{destination.name} has no resource_field"
-        case _:
-            return ""
 
 
 def _never(why: str, field: str) -> Invalid:

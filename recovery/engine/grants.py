@@ -9,8 +9,8 @@ from uuid import UUID
 
 from django.db import transaction
 
+from ledger import clock, inputs, knowledge
 from ledger import destinations as stored
-from ledger import inputs, knowledge
 from ledger.accounts import require_owner
 from ledger.errors import Conflict, Invalid, inside
 from ledger.grants import changes, coverage, narrowing
@@ -18,7 +18,7 @@ from ledger.grants.terms import Terms
 from ledger.locks import lock_grant
 from ledger.models import Account, Change, Grant, Operation, Role
 from recovery.connectors.base import Amounts
-from recovery.engine import destinations
+from recovery.engine import destinations, grant_flaws
 from recovery.engine.operations.snapshots import Surroundings
 from recovery.engine.questions.models import Kind, Question
 from recovery.runtime import live
@@ -26,9 +26,15 @@ from recovery.runtime.wakeups import wake
 
 
 def create(*, terms: Terms, holder: Account, by: Account, standing: bool) -> Grant:
+    """A grant that names no money is taken, as `max_amount` is optional: each payment then waits for an owner."""
+    terms.require_moderate_size()
+    versions = {}
     for position, allowance in enumerate(terms.allow):
         with inside(f"allow.{position}"):
-            destinations.check_action(stored.named(allowance.destination), allowance.action)
+            if (name := allowance.destination) not in versions:
+                versions[name] = stored.current_version(stored.named(name))
+            destinations.check_action(versions[name].destination, allowance.action)
+    grant_flaws.refuse(each for each in grant_flaws.find(terms, versions) if each.kind != grant_flaws.Kind.NO_MONEY)
     return changes.create(terms=terms, holder=holder, by=by, standing=standing)
 
 
@@ -58,37 +64,54 @@ def revoke(*, grant_id: UUID, by: Account) -> Grant:
 
 
 def narrow(*, grant_id: UUID, version: int, terms: Terms, by: Account) -> None:
-    """`version` is the one that the owner was shown."""
+    """Also ends what was authorized for single operations. `version` is the newest that the owner was shown."""
     with _amending(grant_id, version) as (grant, old):
         narrowing.require_no_wider(terms, old)
+        if terms == old:
+            raise Invalid("Nothing was changed: all of this is as it was.")
+        _refuse_new_flaws(grant, terms, old, grant_flaws.Kind.PATTERN)
         changes.amend(grant, terms, by=by)
 
 
 def renew(
     *, grant_id: UUID, version: int, until: datetime, operations: int, amounts: Mapping[str, Decimal], by: Account
 ) -> None:
-    """Adds to the limits that it has, and moves its end. Whom and what it covers stays as it is."""
+    """Adds to what is left of its limits, and moves its end. Whom it covers stays, and so do authorizations."""
     with _amending(grant_id, version) as (grant, old):
         renewed: dict[str, Any] = old.model_dump(mode="json") | {"expires_at": until.isoformat()}
-        if old.max_operations is not None:
-            renewed["max_operations"] = old.max_operations + operations
-        for currency, limit in (old.max_amount or {}).items():
-            renewed["max_amount"][currency] = f"{limit + amounts.get(currency, 0):f}"
-        changes.amend(grant, inputs.parse(Terms, renewed), by=by)
+        # More than a limit may have been used, by authorizations or before a narrowing.
+        if operations and old.max_operations is not None:
+            renewed["max_operations"] = max(old.max_operations, grant.operations_used) + operations
+        for currency, more in amounts.items():
+            if more:
+                before = max((old.max_amount or {}).get(currency, Decimal()), coverage.amount_used(grant, currency))
+                renewed["max_amount"] = (renewed["max_amount"] or {}) | {currency: f"{before + more:f}"}
+        if (terms := inputs.parse(Terms, renewed)) == old:
+            raise Invalid("Nothing was changed. Move its end, or allow it more.")
+        if old.max_amount is None:
+            _refuse_new_flaws(grant, terms, old, grant_flaws.Kind.LIMIT)
+        changes.renew(grant, terms, by=by, now=clock.now())
 
 
 @contextmanager
 def _amending(grant_id: UUID, version: int) -> Iterator[tuple[Grant, Terms]]:
     with transaction.atomic():
         grant = lock_grant(grant_id)
-        base = coverage.base_version(grant)
+        base, newest = coverage.base_version(grant), grant.versions.latest("number")
         if base.change != Change.ISSUED:
             raise Conflict(f"This grant is {base.change}, so it cannot be changed.")
-        if base.number != version:
-            raise Conflict(f"{base.by.name} has changed this grant since you opened it. Open it again.")
+        if newest.number != version:
+            raise Conflict(f"{newest.by.name} has changed this grant since you opened it. Open it again.")
         yield grant, coverage.terms_of(base)
         wake_those_asking(grant)
         live.announce()
+
+
+def _refuse_new_flaws(grant: Grant, new: Terms, old: Terms, kind: grant_flaws.Kind) -> None:
+    """A flaw that it already has must not keep an owner from changing the rest."""
+    known = set(grant_flaws.find(old, grant.destination_versions))
+    found = grant_flaws.find(new, grant.destination_versions)
+    grant_flaws.refuse(each for each in found if each.kind == kind and each not in known)
 
 
 def wake_those_asking(grant: Grant) -> None:

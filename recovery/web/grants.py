@@ -1,22 +1,26 @@
 """Grants: the standing ones, and for any grant its history and the forms that change it."""
 
+from collections.abc import Callable
+from functools import partial
 from uuid import UUID
 
 from django.contrib import messages
 from django.core.paginator import Paginator
-from django.db.models import Min
+from django.db.models import Min, QuerySet
 from django.http import HttpResponse
+from django.shortcuts import redirect
 from django.urls import reverse
 
 from ledger import clock, inputs
 from ledger.errors import Rejected
-from ledger.grants import coverage
 from ledger.grants.terms import Terms
 from ledger.models import Destination, Grant
+from ledger.models.services import Availability
 from recovery.agent import reading
+from recovery.agent.forecast import forecasting
 from recovery.engine import grants
 from recovery.engine.questions.models import Kind, Question
-from recovery.web import authority, rows
+from recovery.web import authority, forecasts, grant_history, rows, words
 from recovery.web.access import Request, owner_form, page
 from recovery.web.forms.base import SectionedForm
 from recovery.web.forms.grants import IssueForm, NarrowForm, RenewForm
@@ -36,7 +40,7 @@ def standing(request: Request) -> HttpResponse:
         context = {
             "paging": paging,
             "listed": [authority.describe(each, request.user, now) for each in shown],
-            "has_destination": Destination.objects.exists(),
+            "has_destination": Destination.objects.filter(status=Availability.ON).exists(),
         }
         return live_page(request, "pages/grants.html", context, title="Grants")
 
@@ -49,7 +53,7 @@ def grant(request: Request, grant_id: UUID) -> HttpResponse:
         tasks = reading.tasks_for(request.user).filter(grant=found)
         context = {
             "authority": authority.describe(found, request.user, now),
-            "history": authority.history(found, request.user)[-_SHOWN:],
+            "history": grant_history.entries(found, request.user, most=_SHOWN),
             "rows": rows.of_tasks(list(tasks[:_TASKS_SHOWN]), request.user, now),
         }
         return live_page(request, "pages/grant.html", context, title="Grant")
@@ -71,52 +75,84 @@ def issue(request: Request) -> HttpResponse:
 
 @owner_form
 def narrow(request: Request, grant_id: UUID) -> HttpResponse:
-    base = coverage.base_version(found := Grant.objects.get(id=grant_id))
-    form = NarrowForm(request.POST or None, terms=coverage.terms_of(base), version=base.number)
+    authority.prefetch([found := Grant.objects.get(id=grant_id)])
+    form = NarrowForm(request.POST or None, grant=found)
     if form.is_valid():
         try:
-            terms = inputs.parse(Terms, form.terms())
-            grants.narrow(grant_id=grant_id, version=form.cleaned_data["version"], terms=terms, by=request.user)
+            grants.narrow(grant_id=grant_id, version=form.cleaned_data["version"], terms=form.terms(), by=request.user)
         except Rejected as error:
             show_rejection(form, error, form.paths())
         else:
             return _done(request, grant_id, "The grant is narrowed. That holds from the next send.")
-    return _changing(request, found, form, "Narrow the grant")
+    ending = [f"“{title}”" for title in authority.still_authorized(found, clock.now())]
+    warning = f"Narrowing also takes back {words.listed(ending, most=20)}. You will be asked again." if ending else ""
+    advice = "Renewing can raise its limits again. To reach someone whom you take out, you will need a new grant."
+    return _changing(request, found, form, "Narrow the grant", warning=warning, advice=advice)
 
 
 @owner_form
 def renew(request: Request, grant_id: UUID) -> HttpResponse:
-    base = coverage.base_version(found := Grant.objects.get(id=grant_id))
-    form = RenewForm(request.POST or None, terms=coverage.terms_of(base), version=base.number)
+    authority.prefetch([found := Grant.objects.get(id=grant_id)])
+    waiting = list(_waiting_for(grant_id).values_list("operation", "gaps", "operation__currency"))
+    wanting = {(gap, currency) for _, gaps, currency in waiting for gap in gaps}
+    form, forecast = RenewForm(request.POST or None, grant=found, wanting=wanting), None
     if form.is_valid():
+        renewal = _renewal(request, grant_id, form)
+        expected = forecasting.of(renewal)
         try:
-            grants.renew(
-                grant_id=grant_id,
-                version=form.cleaned_data["version"],
-                until=form.cleaned_data["expires_at"],
-                operations=form.cleaned_data.get("max_operations") or 0,
-                amounts=form.amounts(),
-                by=request.user,
-            )
+            forecasting.carry_out(renewal, shown=forecasts.shown(request))
+        except forecasting.Unannounced as error:
+            forecast = error.forecast
+            form.add_error(None, "It is not renewed yet. Read below what this would send, and then press again.")
         except Rejected as error:
-            show_rejection(form, error)
+            show_rejection(form, error, form.paths())
         else:
-            return _done(request, grant_id, "The grant is renewed. What waited for it, and is now covered, goes ahead.")
-    return _changing(request, found, form, "Renew the grant")
-
-
-def _changing(request: Request, found: Grant, form: SectionedForm, title: str) -> HttpResponse:
-    authority.prefetch([found])
-    return single_form(
+            return _done(request, grant_id, _renewed(expected, {operation_id for operation_id, _, _ in waiting}))
+    elif waiting and not form.is_bound:
+        untouched = RenewForm({each.name: each.value() for each in form}, grant=found, wanting=wanting)
+        forecast = forecasting.of(_renewal(request, grant_id, untouched)) if untouched.is_valid() else None
+    return _changing(
         request,
+        found,
         form,
-        title,
-        submit=title,
-        back=(reverse("grant", args=[found.id]), "This grant"),
-        authority=authority.describe(found, request.user, clock.now()),
-        waiting=Question.objects.filter(task__grant=found, closed_at=None, kind=Kind.AUTHORITY).count(),
-        widens=isinstance(form, RenewForm),
+        "Renew the grant",
+        submit=f"Renew, and send {forecasts.extent(forecast)}" if forecast and forecast.operations else "",
+        forecast=forecast and forecasts.listing(forecast),
+        waiting=len(waiting),
     )
+
+
+def _renewed(forecast: forecasting.Forecast, waited: set[UUID]) -> str:
+    said = ["The grant is renewed.", forecasts.sentence(forecast, nothing="Nothing is sent." if waited else "")]
+    if left := len(waited - {each.id for each in forecast.operations}):
+        said.append(f"It does not cover {words.count(left, 'action')} that you are asked about in the inbox.")
+    return " ".join(filter(None, said))
+
+
+def _renewal(request: Request, grant_id: UUID, form: RenewForm) -> Callable[[], None]:
+    return partial(
+        grants.renew,
+        grant_id=grant_id,
+        version=form.cleaned_data["version"],
+        until=form.cleaned_data["expires_at"],
+        operations=form.cleaned_data.get("max_operations") or 0,
+        amounts=form.amounts(),
+        by=request.user,
+    )
+
+
+def _waiting_for(grant_id: UUID) -> QuerySet[Question]:
+    return Question.objects.filter(task__grant=grant_id, closed_at=None, kind=Kind.AUTHORITY).order_by()
+
+
+def _changing(
+    request: Request, found: Grant, form: SectionedForm, title: str, *, submit: str = "", **context: object
+) -> HttpResponse:
+    described, back = authority.describe(found, request.user, clock.now()), reverse("grant", args=[found.id])
+    if not described.changeable and not form.is_bound:
+        return redirect(back)
+    context["authority"] = described
+    return single_form(request, form, title, submit=submit or title, back=(back, "This grant"), **context)
 
 
 def _done(request: Request, grant_id: UUID, message: str) -> HttpResponse:

@@ -33,7 +33,9 @@ _KEPT_FOR = timedelta(days=30)  # a phone keeps a page open for weeks
 _POLL_SECONDS = 0.1
 
 _ALREADY_DONE = "This form was sent twice. It went through, and was carried out only once."
-_CHANGES_UNUSED = "This form had already gone through, as you first sent it. What you changed since was not used."
+_CHANGES_UNUSED = (
+    "This form had already gone through, as you first sent it. Any change that you have made since was not used."
+)
 _IN_DOUBT = "This form was sent before, and Capyweb was interrupted, so it may have gone through. Check that first."
 
 
@@ -46,6 +48,7 @@ class FormRequest(HttpRequest):
 def once(request: FormRequest, respond: Callable[[], R]) -> R | HttpResponse:
     """Calls `respond`, unless this form has gone through before. A form has gone through if it leads elsewhere."""
     key = request.POST.get("key", "")
+    key = key if key.isprintable() and len(key) < 100 else ""
     request.form_key = key or _new_key()
     if not key:
         return respond()

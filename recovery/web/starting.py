@@ -18,9 +18,9 @@ from recovery.agent import corrections, submitting
 from recovery.agent.dialogue.models import Endpoint
 from recovery.agent.workspace import staleness
 from recovery.agent.workspace.sources import NewSource
-from recovery.web import words
+from recovery.web import resending, words
 from recovery.web.access import Request, owner_form
-from recovery.web.forms.base import each_line
+from recovery.web.forms.base import each_line, offered
 from recovery.web.forms.tasks import EmailTaskForm, InputsForm, ModelTaskForm
 from recovery.web.rendering import form_page, go_to, show_rejection, single_form
 
@@ -28,13 +28,13 @@ from recovery.web.rendering import form_page, go_to, show_rejection, single_form
 @owner_form
 def with_model(request: Request) -> HttpResponse:
     form = ModelTaskForm(*_posted(request), owner=request.user)
-    return _start(request, form, tab="model", is_ready=Endpoint.objects.exists())
+    return _start(request, form, tab="model", is_ready=bool(offered(Endpoint.objects.all())))
 
 
 @owner_form
 def one_email(request: Request) -> HttpResponse:
     form = EmailTaskForm(*_posted(request))
-    return _start(request, form, tab="email", is_ready=Destination.objects.filter(kind="email").exists())
+    return _start(request, form, tab="email", is_ready=bool(offered(Destination.objects.filter(kind="email"))))
 
 
 @owner_form
@@ -49,9 +49,9 @@ def change_inputs(request: Request, task_id: UUID) -> HttpResponse:
         else:
             messages.success(request, "It is changed. Work that was built on anything older is not sent without you.")
             return go_to(request, reverse("task", args=[task_id]))
-    lead = f"Its sources: {words.listed(list(present.sources), most=50)}." if present.sources else ""
+    lead = f"Its files: {words.listed(list(present.sources), most=50)}." if present.sources else ""
     back = reverse("task", args=[task_id]), "This task"
-    return single_form(request, form, "Change sources or recipients", submit="Save", back=back, lead=lead)
+    return single_form(request, form, "Change its files or recipients", submit="Save", back=back, lead=lead)
 
 
 @transaction.atomic
@@ -80,12 +80,13 @@ def _posted(request: Request) -> tuple[Any, Any]:
 
 
 def _start(request: Request, form: ModelTaskForm | EmailTaskForm, *, tab: str, is_ready: bool) -> HttpResponse:
+    # The task has the form's key, so it is started once even if the web process died before noting that.
+    if form.is_bound and (started := Task.objects.filter(key=request.form_key, submitted_by=request.user).first()):
+        return resending.changes_unused(request, reverse("task", args=[started.id]))
     if form.is_valid() and _is_whole(request, form):
-        if started := Task.objects.filter(key=form.cleaned_data["key"], submitted_by=request.user).first():
-            return go_to(request, reverse("task", args=[started.id]))
         asked = {}
         try:
-            asked = form.request()
+            asked = form.request(request.form_key)
             task, _ = submitting.submit(inputs.parse(submitting.NewTask, asked), by=request.user, key_is_random=True)
         except Rejected as error:
             if source := re.match(r"sources\.(\d+)", error.field):

@@ -24,10 +24,10 @@ _IN_DOUBT = (
 
 class Result(models.TextChoices):
     RECOVERED = "recovered", "Recovered"
-    UNRESOLVED = "unresolved", "Unresolved: the task is still running or waiting"
+    UNRESOLVED = "unresolved", "Still open: the task is still running or waiting"
     ENDED = "ended", "Not recovered: the task failed or was stopped"
     UNRECONCILED = "unreconciled", "Not recovered: an action is in doubt, happened twice, was undone or is out of date"
-    MORE_AUTHORITY = "more_authority", "Not recovered: it took more authority than the task started with"
+    MORE_AUTHORITY = "more_authority", "Not recovered: it needed more than its grant allowed at the start"
     UNCHECKED = "unchecked", "Not recovered: only the model's word says that the work is done"
 
 

@@ -1,16 +1,13 @@
 """The page on which an owner or an accountant exports a period."""
 
 from datetime import timedelta
-from functools import cache
-from zoneinfo import available_timezones
 
 from django import forms
 from django.conf import settings
 from django.http import HttpResponse, HttpResponseBase
 from django.shortcuts import render
-from django.utils import timezone
 
-from ledger import inputs
+from ledger import inputs, zones
 from ledger.errors import Rejected
 from ledger.exports import exporting
 from recovery.books import findings, schedules
@@ -20,17 +17,11 @@ from recovery.web.forms.base import plain
 from recovery.web.rendering import form_page, show_rejection
 
 _FORMATS = [
-    ("xlsx", "Spreadsheet (XLSX): totals, confirmed money, what is in doubt, and every operation"),
-    ("csv", "Operations (CSV): one row each"),
+    ("xlsx", "Spreadsheet (XLSX): totals, confirmed money, what is in doubt, and every action"),
+    ("csv", "Actions (CSV): one row each"),
     ("bookkeeping", "For bookkeeping software (CSV): date, description and amount of confirmed money"),
     ("bundle", "Signed bundle (ZIP): all tables and the audit trail, to keep and to check"),
 ]
-
-
-@cache
-def _zones() -> list[tuple[str, str]]:
-    named = available_timezones() - {"Factory", "localtime"}  # files of the system's that name no place
-    return [(name, name.replace("_", " ")) for name in sorted({*named, settings.TIME_ZONE})]
 
 
 def _day(label: str) -> forms.CharField:
@@ -40,7 +31,11 @@ def _day(label: str) -> forms.CharField:
 class ExportForm(forms.Form):
     first = _day("First day")
     to = _day("Last day")
-    time_zone = forms.ChoiceField(choices=_zones)
+    time_zone = forms.ChoiceField(
+        label="Time zone of those days",
+        choices=zones.choices,
+        help_text="It starts as Capyweb's own, so that everyone exports the same month.",
+    )
     format = forms.ChoiceField(choices=_FORMATS, widget=forms.RadioSelect)
     currency = forms.CharField(
         required=False, widget=plain(), help_text="Such as USD. Needed only if the period has more than one."
@@ -56,7 +51,7 @@ class ExportForm(forms.Form):
 
 @signed_in_form
 def export(request: Request) -> HttpResponseBase:
-    last = timezone.localdate().replace(day=1) - timedelta(days=1)
+    last = zones.instance_day().replace(day=1) - timedelta(days=1)
     last_month = {"first": last.replace(day=1).isoformat(), "to": last.isoformat()}
     form = ExportForm(
         request.POST if request.method == "POST" else None,

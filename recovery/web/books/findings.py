@@ -36,7 +36,7 @@ def findings(request: Request) -> HttpResponse:
         return redirect(request.get_full_path())
     with reading.snapshot():
         chosen = matching.filter(standing=standing)
-        shown = chosen.select_related("destination", "operation", "explained_by").order_by("-at", "-id")
+        shown = chosen.select_related("destination", "operation__destination", "explained_by").order_by("-at", "-id")
         shown = shown.defer(*BULKY_OF_OPERATION)
         counts = dict(matching.values_list("standing").annotate(Count("id")))
         context = {
@@ -44,7 +44,7 @@ def findings(request: Request) -> HttpResponse:
             "standing": standing,
             "standings": [(each, counts.get(each, 0)) for each in Standing],
             "kinds": Kind.choices,
-            "destinations": Destination.objects.order_by("name").values_list("name", flat=True),
+            "destinations": dict(sorted(Destination.labels().items())),
             "paging": Paginator(shown, PAGE_SIZE).get_page(request.GET.get("page")),
             "form": form,
             "ticked": request.POST.getlist("ticked"),

@@ -6,7 +6,9 @@ from uuid import UUID
 
 from django import forms
 from django.forms import BoundField
+from django.utils.functional import lazy
 
+from ledger import zones
 from ledger.models import Destination
 from recovery.books import findings, statements
 from recovery.books.models import Kind, Origin, Standing
@@ -53,14 +55,16 @@ _COLUMNS = {
     Column.CURRENCY: "Currency",
     Column.DESCRIPTION: "Description",
     Column.REFERENCE: "Provider's reference",
-    Column.OPERATION: "Operation's id",
+    Column.OPERATION: "Capyweb's id",
     Column.DIRECTION: "Debit or credit",
     Column.STATUS: "Status",
 }
 
 
-def _day(label: str, help_text: str = "", *, required: bool = False) -> forms.DateField:
+def _day(label: str, said: str, *, required: bool = False) -> forms.DateField:
+    """The books' days are the instance's, so that everyone compares the same period."""
     widget = forms.DateInput({"type": "date"}, format="%Y-%m-%d")
+    help_text = lazy(lambda: f"{said} Days are in {zones.of_instance()}.", str)()
     return forms.DateField(label=label, help_text=help_text, required=required, widget=widget)
 
 
@@ -76,7 +80,7 @@ class ScheduleForm(SectionedForm):
     shared = forms.BooleanField(
         label="Other programs or people use this account too",
         required=False,
-        help_text="Effects with no operation are then still listed, but reach neither the inbox nor your phone.",
+        help_text="What no agent did is then still listed, but reaches neither the inbox nor your phone.",
     )
 
 
@@ -111,7 +115,7 @@ class ExplainForm(forms.Form):
 class UploadForm(SectionedForm):
     layout = (Section("", ("destination", "origin", "file")),)
 
-    destination = forms.ChoiceField(help_text="The statement is compared with this destination's operations.")
+    destination = forms.ChoiceField(help_text="The statement is compared with this destination's actions.")
     origin = forms.ChoiceField(
         label="Whose statement it is",
         choices=[(Origin.PROVIDER.value, "The provider's, such as Stripe's"), (Origin.BANK.value, "A bank's")],
@@ -124,8 +128,8 @@ class UploadForm(SectionedForm):
 
     def __init__(self, *args: Any, **options: Any) -> None:
         super().__init__(*args, **options)
-        names = Destination.objects.order_by("name").values_list("name", flat=True)
-        self.fields["destination"].choices = [(name, name) for name in names]  # type: ignore[attr-defined]
+        # An archived destination is offered too, since its last statements come after it has been put away.
+        self.fields["destination"].choices = sorted(Destination.labels().items())  # type: ignore[attr-defined]
 
 
 class TermsForm(SectionedForm):
@@ -158,7 +162,7 @@ class TermsForm(SectionedForm):
     first = _day("First day", "By default the earliest row's.")
     last = _day("Last day", "By default the latest row's.")
     days = forms.IntegerField(
-        label="Days that a row may lag", min_value=0, max_value=statements.MAX_DAYS, help_text="Behind its operation."
+        label="Days that a row may lag", min_value=0, max_value=statements.MAX_DAYS, help_text="Behind its action."
     )
     leave_out_unreadable = forms.BooleanField(
         label="Compare without them. Nothing is then reported as missing.", required=False

@@ -19,12 +19,12 @@ from recovery.web.rendering import go_to, live_page, show_rejection, single_form
 
 _STATEMENTS_SHOWN = 20
 _MEANINGS = {
-    Kind.DUPLICATE: "One operation is there more than once.",
+    Kind.DUPLICATE: "One action is there more than once.",
     Kind.AMOUNT: "The amount, the currency or the direction is not the ledger's.",
     Kind.STATE: "They disagree on whether it happened.",
     Kind.MISSING: "The ledger says that it happened, and it is not there.",
-    Kind.UNRECORDED: "It names an operation that this ledger does not have.",
-    Kind.NO_OPERATION: "It is there, and no agent's operation accounts for it.",
+    Kind.UNRECORDED: "It names an action that this ledger does not have.",
+    Kind.NO_OPERATION: "It is there, and no agent's action accounts for it.",
 }
 
 
@@ -74,5 +74,5 @@ def schedule(request: Request, name: str) -> HttpResponse:
         else:
             messages.success(request, "Saved.")
             return go_to(request, back)
-    title = f"Comparing {name} with the ledger"
+    title = f"Comparing {stored.destination.label} with the ledger"
     return single_form(request, form, title, submit="Save", back=(back, "Reconciliation"))

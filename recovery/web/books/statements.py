@@ -103,14 +103,14 @@ def result(request: Request, statement_id: UUID) -> HttpResponse:
         if statement.terms is None:
             return redirect("statement-columns", statement.id)
         counts = dict(statement.rows.order_by().values_list("result").annotate(Count("id")))
-        rows = statement.rows.select_related("operation").defer(*BULKY_OF_OPERATION)
+        rows = statement.rows.select_related("operation__destination").defer(*BULKY_OF_OPERATION)
         paging = Paginator(rows.filter(result=asked) if asked else rows, PAGE_SIZE).get_page(request.GET.get("page"))
         comparison = statement.comparisons.latest("id")
         unchecked = Operation.objects.filter(id__in=comparison.counts.get("some_undecided", []))
         context = {
             "statement": statement,
             "comparison": comparison,
-            "unchecked": unchecked.defer(*BULKY).order_by("created_at"),
+            "unchecked": unchecked.select_related("destination").defer(*BULKY).order_by("created_at"),
             "open": statement.findings.filter(standing=Standing.OPEN).count(),
             "is_partial": Terms.model_validate(statement.terms).leave_out_unreadable,
             "asked": asked,

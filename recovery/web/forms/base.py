@@ -7,7 +7,10 @@ from dataclasses import dataclass
 from typing import Any, ClassVar
 
 from django import forms
+from django.db.models import QuerySet
 from django.forms import BoundField
+
+from ledger.models.services import Availability
 
 
 @dataclass(frozen=True)
@@ -42,6 +45,12 @@ class SectionedForm(forms.Form):
             if fields := [self[name] for name in section.names if name in self.fields]:
                 is_open = section in self.unfolded or any(field.errors for field in fields)
                 yield ShownSection(section.title, fields, section.folded, is_open, section.ending)
+
+
+def offered(services: QuerySet[Any]) -> list[tuple[str, str]]:
+    """Of these destinations or models, those that are on, as choices."""
+    found = [(each.name, each.label) for each in services.filter(status=Availability.ON)]
+    return sorted(found, key=lambda choice: choice[1].casefold())
 
 
 def lines(**options: Any) -> forms.CharField:

@@ -4,13 +4,16 @@ from typing import Any
 
 from django import forms
 
-from recovery.agent.dialogue.models import Endpoint
 from recovery.agent.escalation.declared import REPAIRS, Escalation, Rescuer
 from recovery.agent.escalation.models import Remedy
 from recovery.agent.models import Fault
 from recovery.web.forms.base import Section, lines, plain
 
-_BUDGET = {"turns": "The rescuer's turns", "tokens": "The rescuer's tokens", "seconds": "The rescuer's seconds"}
+_BUDGET = {
+    "turns": "At most this many replies of that model",
+    "tokens": "At most this many tokens of that model",
+    "seconds": "At most this many seconds of that model's time",
+}
 _FIELD_OF = {Remedy.WAIT: "wait_seconds", Remedy.FETCH: "fetch_again", Remedy.TELL: "instruction"}
 
 SECTION = Section(
@@ -20,13 +23,14 @@ SECTION = Section(
 )
 
 
-def fields() -> dict[str, forms.Field]:
-    models = [(each.name, each.name) for each in Endpoint.objects.order_by("name")]
+def fields(models: list[tuple[str, str]]) -> dict[str, forms.Field]:
     return {
         "wait_seconds": forms.IntegerField(
-            label="Wait so many seconds, and try again", required=False, help_text="If the model or a source is down."
+            label="Wait so many seconds, and try again",
+            required=False,
+            help_text="If the model is down, or a file cannot be read.",
         ),
-        "fetch_again": forms.BooleanField(label="Fetch its sources again", required=False),
+        "fetch_again": forms.BooleanField(label="Read its files again from where they came", required=False),
         "instruction": lines(label="Tell the model this"),
         "instruct_on": forms.MultipleChoiceField(
             label="Tell it when",
@@ -35,12 +39,12 @@ def fields() -> dict[str, forms.Field]:
             initial=[Fault.CHECK.value],
             widget=forms.CheckboxSelectMultiple,
         ),
-        "times": forms.IntegerField(label="Times that each of those is tried", required=False, initial=1),
+        "times": forms.IntegerField(label="Try each of those this many times", required=False, initial=1),
         "rescuer": forms.ChoiceField(
             label="Then call this model to the rescue",
             required=False,
             choices=[("", "None"), *models],
-            help_text="It has the same authority, and the limits below. It is never called in your place.",
+            help_text="It works under the same grant, and the limits below. It never decides in your place.",
         ),
         **{
             f"rescue_{name}": forms.IntegerField(
@@ -48,11 +52,15 @@ def fields() -> dict[str, forms.Field]:
             )
             for name, label in _BUDGET.items()
         },
-        "task_class": forms.CharField(
-            label="Class of task",
+        "task_class": forms.RegexField(
+            r"\A[A-Za-z0-9][A-Za-z0-9_-]*\Z",
+            label="Kind of task",
             required=False,
+            strip=True,
+            max_length=48,
+            error_messages={"invalid": "Use only Latin letters, digits, - and _, such as monthly-report."},
             widget=plain(placeholder=Escalation().task_class),
-            help_text="A short name that like tasks share. Routing rules go by it.",
+            help_text="A short name that similar tasks share, to compare when a rescue pays.",
         ),
     }
 

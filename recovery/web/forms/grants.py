@@ -1,51 +1,103 @@
 """The terms of a grant, as fields."""
 
-import re
 from collections.abc import Iterator, Mapping, Sequence
-from datetime import datetime, timedelta
+from datetime import UTC, datetime, timedelta
 from decimal import Decimal
 from typing import Any
 
 from django import forms
 from django.utils import timezone
 
-from ledger import clock
+from ledger import clock, inputs
+from ledger.grants import coverage
+from ledger.grants.resources import ANYTHING
 from ledger.grants.terms import Terms
-from ledger.models import Account, Destination, Role
-from recovery.connectors.registry import KINDS
-from recovery.web.forms.base import Section, SectionedForm, each_line, lines, plain
+from ledger.models import Account, Destination, DestinationVersion, Grant, GrantVersion, Role
+from recovery.connectors.base import Amounts
+from recovery.engine import destinations, grant_flaws
+from recovery.web import grant_wording as wording
+from recovery.web import words
+from recovery.web.forms.base import Section, SectionedForm, each_line, lines, plain, plain_lines
 
 _EXAMPLES = {
     "email": "Addresses, one to a line. *@acme.example is anyone there.",
     "files": "Paths, one to a line. reports/* is any file in reports.",
     "stripe": "Customers' ids, cus_…, one to a line, or * for anyone.",
 }
-_ANY_EXAMPLE = "One to a line, or * for anything."
+_ANY_EXAMPLE = "One to a line, or * for anyone."
+_TO_THE_MINUTE = "%Y-%m-%dT%H:%M"
 
 
-def _until(initial: datetime) -> forms.DateTimeField:
-    widget = forms.DateTimeInput({"type": "datetime-local"}, format="%Y-%m-%dT%H:%M")
-    return forms.DateTimeField(label="Until", initial=initial.replace(second=0, microsecond=0), widget=widget)
+class _Until(forms.DateTimeField):
+    """In the person's own zone. Left as it was shown, it is exactly the moment that it started with."""
+
+    def __init__(self, moment: datetime) -> None:
+        super().__init__(
+            label="Until",
+            initial=moment,
+            widget=forms.DateTimeInput({"type": "datetime-local"}, format=_TO_THE_MINUTE),
+            help_text=f"In your time zone, {timezone.get_current_timezone_name().replace('_', ' ')}.",
+        )
+
+    def to_python(self, value: Any) -> datetime | None:
+        if value == timezone.localtime(self.initial).strftime(_TO_THE_MINUTE):
+            return self.initial  # type: ignore[no-any-return]
+        try:
+            moment = super().to_python(value)
+        except forms.ValidationError as error:
+            if error.code == "ambiguous_timezone":
+                raise forms.ValidationError("The clocks change at that hour. Choose one before or after it.") from None
+            raise
+        if moment and not 1970 < moment.year < 8999:
+            raise forms.ValidationError("Choose a year from 1971 to 8998.")
+        return moment and moment.astimezone(UTC)
 
 
-def _money(label: str, **options: Any) -> forms.DecimalField:
-    return forms.DecimalField(label=label, required=False, min_value=0, max_digits=23, decimal_places=8, **options)
+class _AnythingInput(forms.CheckboxInput):
+    """Passes on what was posted, so that a name from an out-of-date page is refused and never read as a tick."""
+
+    def __init__(self) -> None:
+        super().__init__(check_test=lambda value: value == ANYTHING)
+
+    def format_value(self, value: Any) -> str:
+        return ANYTHING
+
+    def value_from_datadict(self, data: Mapping[str, Any], files: Any, name: str) -> Any:
+        return data.get(name, "")
 
 
-def _count(label: str, **options: Any) -> forms.IntegerField:
-    return forms.IntegerField(label=label, required=False, min_value=0, **options)
+def _money(label: str, *, required: bool = False, **options: Any) -> forms.DecimalField:
+    return forms.DecimalField(label=label, required=required, min_value=0, max_digits=23, decimal_places=8, **options)
 
 
-def _require_addresses(text: str) -> None:
-    """A pattern that can match nobody would still read well in the grant's sentence."""
-    for line in each_line(text):
-        if not re.fullmatch(r"\*|[^\s@,;<>]+@[^\s@,;<>]+", line):
-            raise forms.ValidationError(f"“{line[:100]}” is not one address, nor a pattern such as *@acme.example.")
+def _currency(initial: str = "") -> forms.RegexField:
+    return forms.RegexField(
+        r"\A[A-Za-z]{3}\Z",
+        required=False,
+        strip=True,
+        initial=initial,
+        widget=plain(**{"class": "money-limit"}),
+        help_text="Such as USD.",
+        error_messages={"invalid": "Enter a three-letter code, such as USD."},
+    )
+
+
+def _count(label: str, *, required: bool = False, **options: Any) -> forms.IntegerField:
+    return forms.IntegerField(label=label, required=required, min_value=0, max_value=1_000_000_000, **options)
 
 
 def _holders() -> list[tuple[str, str]]:
     accounts = Account.objects.filter(is_active=True).exclude(role=Role.ACCOUNTANT).order_by("role", "name")
     return [("", "Choose…"), *((each.name, f"{each.name} ({each.role})") for each in accounts)]
+
+
+def _moves_money(version: DestinationVersion) -> bool:
+    return destinations.connector(version).traits.amounts is Amounts.DECLARED
+
+
+def _only_currency(versions: Sequence[DestinationVersion]) -> str:
+    currencies = {grant_flaws.only_currency(each) for each in versions if _moves_money(each)}
+    return currencies.pop() if len(currencies) == 1 else ""
 
 
 class _Allowing(SectionedForm):
@@ -54,16 +106,25 @@ class _Allowing(SectionedForm):
     actions: dict[str, tuple[str, str]]
     """A destination's name and an action, by the key in the names of their fields."""
 
-    def add_allowance(self, key: str, label: str, kind: str, resources: Sequence[str] = (), asks: bool = False) -> None:
-        example = _EXAMPLES.get(kind, _ANY_EXAMPLE)
-        self.fields[f"allow_{key}"] = lines(label=label, initial="\n".join(resources), help_text=example)
-        self.fields[f"allow_{key}"].widget.attrs |= {
-            "class": "allowance",
-            "placeholder": "Not allowed",
-            "rows": max(len(resources[:8]), 1),
-        }
-        if kind == "email":
-            self.fields[f"allow_{key}"].validators.append(_require_addresses)
+    def add_allowance(
+        self, key: str, version: DestinationVersion, action: str, resources: Sequence[str] = (), asks: bool = False
+    ) -> None:
+        destination, initial = version.destination, "\n".join(resources)
+        if destinations.connector(version).traits.names_resources or set(resources) - {ANYTHING}:
+            label = f"Whom it may {wording.verb(destination, action)} through {destination.label}"
+            if destination.kind == "files":
+                label = f"Which files it may write in {destination.label}"
+            field = lines(label=label, initial=initial, help_text=_EXAMPLES.get(destination.kind, _ANY_EXAMPLE))
+            field.widget = plain_lines(rows=max(len(resources[:8]), 1))
+            field.widget.attrs["placeholder"] = "Not allowed"
+        else:
+            label = f"It may {wording.reach(destination, action, [ANYTHING])}"
+            unchecked = "Its settings do not say whom an action is for, so that cannot be limited."
+            field = forms.CharField(
+                label=label, required=False, initial=initial, help_text=unchecked, widget=_AnythingInput()
+            )
+        field.widget.attrs |= {"class": "allowance", "data-moves-money": _moves_money(version)}
+        self.actions[key], self.fields[f"allow_{key}"] = (destination.name, action), field
         self.fields[f"ask_{key}"] = forms.BooleanField(label="Ask me each time", required=False, initial=asks)
 
     def allowance_names(self) -> tuple[str, ...]:
@@ -88,33 +149,44 @@ class _Allowing(SectionedForm):
 
 
 class TermsForm(_Allowing):
-    """New terms, with a row for each action of each destination."""
+    """New terms, with a row for each action of each destination that is on."""
 
     lasts = timedelta(days=30)
     offers_own_tools = False
 
     def __init__(self, *args: Any, **options: Any) -> None:
         super().__init__(*args, **options)
-        self.actions = {}
-        for destination in Destination.objects.order_by("name"):
-            if KINDS[destination.kind].sent_by_agent and not self.offers_own_tools:
-                continue
-            for action in KINDS[destination.kind].actions:
+        self.actions, self._versions = {}, {}
+        for destination in sorted(Destination.objects.all(), key=lambda each: each.label.casefold()):
+            version, connector = destinations.current(destination)
+            for action in connector.actions if self.offers_own_tools or not connector.sent_by_agent else ():
                 # Named by the destination, so that one added while this form is open moves no tick to another.
-                self.actions[key := f"{destination.id}_{action}"] = destination.name, action
-                self.add_allowance(key, f"It may {action} through {destination.name} to", destination.kind)
+                key = f"{destination.id}_{action}"
+                # One that was switched off while this form was open must not drop out of what was typed.
+                if destination.is_on or self.data.get(f"allow_{key}"):
+                    self._versions[destination.name] = version
+                    self.add_allowance(key, version, action)
         self.fields |= {
-            "max_operations": _count("At most this many actions"),
-            "max_amount": _money("At most this much money, in all", help_text="Left empty, it may move none."),
-            "currency": forms.CharField(required=False, max_length=3, widget=plain(), help_text="Such as USD."),
-            "expires_at": _until(clock.now() + self.lasts),
+            "max_operations": _count("At most this many actions", help_text="Each email, file or payment is one."),
+            "max_amount": _money("At most this much money, in all", help_text="It moves no money without this."),
+            "currency": _currency(_only_currency(list(self._versions.values()))),
+            "expires_at": _Until(clock.now() + self.lasts),
         }
+        self.fields["max_amount"].widget.attrs["class"] = "money-limit"
 
-    def terms_names(self) -> tuple[str, ...]:
-        return *self.allowance_names(), "max_operations", "max_amount", "currency", "expires_at"
+    def money_names(self) -> tuple[str, ...]:
+        is_wanted = any(map(_moves_money, self._versions.values())) or self.data.get("max_amount")
+        return ("max_amount", "currency") if is_wanted else ()
 
     def check_terms(self) -> None:
-        if self.cleaned_data.get("max_amount") and not self.cleaned_data.get("currency"):
+        data = self.cleaned_data
+        paying = [self._versions[name] for _, (name, _) in self.filled() if _moves_money(self._versions[name])]
+        if data.get("max_amount") == 0:
+            self.add_error("max_amount", "Enter more than 0. To allow no money, allow no destination that moves any.")
+        elif paying and data.get("max_amount", "") is None:
+            where = words.listed(list(dict.fromkeys(each.destination.label for each in paying)))
+            self.add_error("max_amount", f"Say how much. Each action through {where} moves money.")
+        elif data.get("max_amount") and data.get("currency") == "":
             self.add_error("currency", "Name the currency of the amount.")
         _require_future(self)
 
@@ -128,10 +200,12 @@ class TermsForm(_Allowing):
 class IssueForm(TermsForm):
     offers_own_tools = True
 
-    holder = forms.ChoiceField(label="For", choices=_holders, help_text="An agent appears here once it has a token.")
+    holder = forms.ChoiceField(
+        label="Whose tasks it is for", choices=_holders, help_text="An agent appears here once it has a token."
+    )
 
     def parts(self) -> Iterator[Section]:
-        yield Section("", ("holder", *self.terms_names()))
+        yield Section("", ("holder", *self.allowance_names(), *self.money_names(), "max_operations", "expires_at"))
 
     def clean(self) -> None:
         self.check_terms()
@@ -142,60 +216,114 @@ class IssueForm(TermsForm):
 class NarrowForm(_Allowing):
     version = forms.IntegerField(widget=forms.HiddenInput)
 
-    def __init__(self, data: Mapping[str, Any] | None, *, terms: Terms, version: int) -> None:
-        super().__init__(data, initial={"version": version})
-        self.old, kinds = terms, dict(Destination.objects.values_list("name", "kind"))
-        self.actions = {str(number): (each.destination, each.action) for number, each in enumerate(terms.allow)}
-        for key, each in zip(self.actions, terms.allow, strict=True):
-            label = f"It may {each.action} through {each.destination} to"
-            self.add_allowance(key, label, kinds[each.destination], each.resources, each.ask_first)
-        used = "What it has used so far counts."
+    def __init__(self, data: Mapping[str, Any] | None, *, grant: Grant) -> None:
+        versions = list(grant.versions.all())
+        super().__init__(data, initial={"version": versions[-1].number})
+        self.old = terms = coverage.terms_of(versions[-1])
+        self.actions = {}
+        for number, each in enumerate(terms.allow):
+            version = grant.destination_versions[each.destination]
+            self.add_allowance(str(number), version, each.action, each.resources, each.ask_first)
         self.fields["max_operations"] = _count(
-            "At most this many actions", initial=terms.max_operations, help_text=used
+            "At most this many actions, in all",
+            required=terms.max_operations is not None,
+            initial=terms.max_operations,
+            help_text=f"It has used {grant.operations_used:,}.",
         )
         for currency, limit in (terms.max_amount or {}).items():
-            self.fields[f"max_{currency}"] = _money(f"At most this many {currency}", initial=limit, help_text=used)
-        self.fields["expires_at"] = _until(terms.expires_at)
+            used = (
+                f"It has used {coverage.amount_used(grant, currency):,f}. With 0 it can move none, until you renew it."
+            )
+            label = f"At most this many {currency}, in all"
+            self.fields[f"max_{currency}"] = _money(label, required=True, initial=limit, help_text=used)
+        self.fields["expires_at"] = _Until(terms.expires_at)
 
     def parts(self) -> Iterator[Section]:
         yield Section("", tuple(name for name in self.fields if name != "version"))
 
-    def terms(self) -> dict[str, Any]:
+    def filled(self) -> list[tuple[str, tuple[str, str]]]:
+        """An entry that never had a resource stays. It gives a model the tool, with an owner's say on each use."""
+        typed = dict(super().filled())
+        return [
+            (key, each) for key, each in self.actions.items() if key in typed or not self.fields[f"allow_{key}"].initial
+        ]
+
+    def terms(self) -> Terms:
         data, old = self.cleaned_data, self.old
         limits = {currency: data[f"max_{currency}"] for currency in old.max_amount or {}}
-        return {
+        asked = {
             "allow": self.allow(),
             "max_operations": data["max_operations"],
+            # A grant allows none of a currency that it does not name.
             "max_amount": None if old.max_amount is None else {code: f"{n:f}" for code, n in limits.items() if n},
             "expires_at": data["expires_at"].isoformat(),
         }
+        return inputs.parse(Terms, asked)
 
     def paths(self) -> dict[str, str]:
         return self.allowance_paths() | {f"max_amount.{code}": f"max_{code}" for code in self.old.max_amount or {}}
 
 
 class RenewForm(SectionedForm):
+    """A limit that is used up, or that something waits for, must be answered. It starts at what was first allowed."""
+
     version = forms.IntegerField(widget=forms.HiddenInput)
 
-    def __init__(self, data: Mapping[str, Any] | None, *, terms: Terms, version: int) -> None:
-        super().__init__(data, initial={"version": version})
-        self._currencies = list(terms.max_amount or {})
-        self.fields["expires_at"] = _until(max(terms.expires_at, clock.now() + TermsForm.lasts))
-        if terms.max_operations is not None:
-            self.fields["max_operations"] = _count("Allow this many more actions")
-        for currency in self._currencies:
-            self.fields[f"more_{currency}"] = _money(f"Allow this many more {currency}")
+    def __init__(self, data: Mapping[str, Any] | None, *, grant: Grant, wanting: set[tuple[str, str]]) -> None:
+        """`wanting` has each gap that an open question names, with the currency of its operation."""
+        versions = list(grant.versions.all())
+        super().__init__(data, initial={"version": versions[-1].number})
+        terms = coverage.terms_of(versions[-1])
+        self.fields["expires_at"] = _Until(max(terms.expires_at, clock.now() + TermsForm.lasts))
+        if (left := coverage.operations_left(grant, terms)) is not None:
+            first = next(filter(None, (coverage.terms_of(each).max_operations for each in versions)), 1)
+            label, help_text = f"Allow this many more {wording.noun(grant, terms)}s", f"It has room for {left:,} now."
+            self.fields["max_operations"] = _count(
+                label, required=not left, initial=None if left else first, help_text=help_text
+            )
+        self._first_limits = _first_limits(versions)
+        for currency, limit in self._first_limits.items():
+            room = coverage.amounts_left(grant, terms).get(currency, Decimal())
+            is_short = not room or (coverage.Gap.AMOUNT, currency) in wanting
+            self.fields[f"more_{currency}"] = _money(
+                f"Allow this many more {currency}",
+                required=is_short,
+                initial=limit if is_short else None,
+                help_text=f"It has room for {room:,f} {currency} now.",
+            )
+        used = [grant.destination_versions[each.destination] for each in terms.allow]
+        if not self._first_limits and any(map(_moves_money, used)):
+            self.fields["max_amount"] = _money("Allow this much money, in all", help_text="It allows none now.")
+            self.fields["currency"] = _currency(_only_currency(used))
 
     def parts(self) -> Iterator[Section]:
         yield Section("", tuple(name for name in self.fields if name != "version"))
 
     def clean(self) -> None:
         _require_future(self)
+        if self.cleaned_data.get("max_amount") and self.cleaned_data.get("currency") == "":
+            self.add_error("currency", "Name the currency of the amount.")
 
     def amounts(self) -> dict[str, Decimal]:
-        return {currency: self.cleaned_data[f"more_{currency}"] or Decimal() for currency in self._currencies}
+        data = self.cleaned_data
+        if data.get("max_amount"):
+            return {data["currency"].upper(): data["max_amount"]}
+        return {currency: data[f"more_{currency}"] or Decimal() for currency in self._first_limits}
+
+    def paths(self) -> dict[str, str]:
+        return {f"max_amount.{currency}": f"more_{currency}" for currency in self._first_limits}
+
+
+def _first_limits(versions: Sequence[GrantVersion]) -> dict[str, Decimal]:
+    """For each currency that the grant has ever named, even if it was since narrowed to none of it."""
+    return {
+        currency: limit
+        for version in reversed(versions)
+        if not version.operation_id
+        for currency, limit in (coverage.terms_of(version).max_amount or {}).items()
+    }
 
 
 def _require_future(form: forms.Form) -> None:
     if (until := form.cleaned_data.get("expires_at")) and until <= clock.now():
-        form.add_error("expires_at", f"That is in the past. Times are in {timezone.get_current_timezone_name()}.")
+        form.add_error("expires_at", f"That is in the past. It is now {words.when(clock.now())}.")

@@ -13,14 +13,15 @@ from django.core.files.uploadedfile import UploadedFile
 from ledger import clock
 from ledger.grants import coverage
 from ledger.models import Account, Change, Destination, Grant
+from ledger.wording import reveal
 from recovery.agent import attainability
-from recovery.agent.dialogue.models import Endpoint
+from recovery.agent.dialogue.models import Endpoint, Plan
 from recovery.agent.dialogue.plans import Limits
 from recovery.connectors.base import Arguments
 from recovery.engine import destinations
 from recovery.web import authority, words
 from recovery.web.forms import escalation
-from recovery.web.forms.base import Section, SectionedForm, each_line, lines, plain
+from recovery.web.forms.base import Section, SectionedForm, each_line, lines, offered, plain
 from recovery.web.forms.grants import TermsForm
 
 _ENCODINGS = [
@@ -53,11 +54,6 @@ class _Files(forms.FileField):
         return [forms.FileField.clean(self, each) for each in data or []]
 
 
-def _key() -> forms.CharField:
-    """Made with the form, so that sending it twice starts one task."""
-    return forms.CharField(widget=forms.HiddenInput, initial=lambda: f"page/{uuid.uuid4()}")
-
-
 def _text(rows: int, **options: Any) -> forms.CharField:
     return forms.CharField(widget=forms.Textarea({"rows": rows, "dir": "auto"}), **options)
 
@@ -71,56 +67,69 @@ def _uploaded(data: dict[str, Any]) -> list[dict[str, Any]]:
     return [{"name": each.name, "base64": _in_base64(each), "encoding": encoding} for each in data["uploads"]]
 
 
-def _names(found: Any) -> list[tuple[str, str]]:
-    return [(name, name) for name in found.order_by("name").values_list("name", flat=True)]
+def _usual_model(models: list[tuple[str, str]]) -> str:
+    """The one that the latest task used."""
+    names = [name for name, _ in models]
+    plans = Plan.objects.filter(endpoint__name__in=names).order_by("-task__created_at")
+    latest = plans.values_list("endpoint__name", flat=True).first() if len(names) > 1 else None
+    return latest or next(iter(names), "")
 
 
 class ModelTaskForm(TermsForm):
+    """Asks for the goal, the files and whom it may reach. The rest is folded away, with defaults that work."""
+
     lasts = timedelta(days=7)
 
-    key = _key()
     goal = _text(4, label="What should be done?")
-    model = forms.ChoiceField(choices=lambda: _names(Endpoint.objects))
     uploads = _Files(label="Files that it should read", help_text="Text, CSV or JSON, up to 8 MiB each and 16 in all.")
-    recipients = lines(help_text="Whom the work is for, one to a line. If you change them later, unsent work is held.")
-    encoding = forms.ChoiceField(label="The files' encoding", choices=_ENCODINGS, required=False)
-    source_destination = forms.ChoiceField(label="Also read from", required=False)
-    source_paths = lines(label="These paths there", help_text="One to a line. They are read again before each send.")
-    standing_grant = forms.ChoiceField(label="Authority", required=False, widget=forms.RadioSelect, initial="")
     must_act = forms.BooleanField(
-        label="It has acted through every destination that it may use", required=False, initial=True
+        label="Something has gone out through each destination allowed above", required=False, initial=True
     )
     artifact = forms.CharField(
         label="It has written a file named", required=False, widget=plain(placeholder="report.md")
     )
-    contains = lines(label="Which contains", help_text="Each line, exactly.")
+    contains = lines(label="That file contains", help_text="Each line, exactly.")
     must_carry = forms.BooleanField(
-        label="And it has sent that very file",
+        label="It has sent that very file",
         required=False,
         help_text="Through each destination that can take a file.",
     )
-    turns = forms.IntegerField(label="Turns", initial=Limits().turns)
-    tokens = forms.IntegerField(label="Tokens", initial=Limits().tokens)
-    seconds = forms.IntegerField(label="Seconds of the model's time", initial=Limits().seconds)
+    encoding = forms.ChoiceField(label="The files' encoding", choices=_ENCODINGS, required=False)
+    source_destination = forms.ChoiceField(label="Also read from", required=False)
+    source_paths = lines(label="These paths there", help_text="One to a line. They are read again before each send.")
+    turns = forms.IntegerField(label="At most this many replies", initial=Limits().turns)
+    tokens = forms.IntegerField(
+        label="At most this many tokens", initial=Limits().tokens, help_text="A token is about a short word."
+    )
+    seconds = forms.IntegerField(label="At most this many seconds of its time", initial=Limits().seconds)
 
     def __init__(self, *args: Any, owner: Account) -> None:
         super().__init__(*args)
-        self.fields |= escalation.fields()
-        readable = _names(Destination.objects.exclude(kind__in=["email", "agent"]))
+        models = offered(Endpoint.objects.all())
+        self.fields["model"] = forms.ChoiceField(choices=models, initial=_usual_model(models))
+        self.fields |= escalation.fields(models)
+        readable = offered(Destination.objects.exclude(kind__in=["email", "agent"]))
         self.fields["source_destination"].choices = [("", "Nowhere else"), *readable]  # type: ignore[attr-defined]
         self._standing = _standing_grants(owner)
-        if self._standing:
-            offers = [(key, f"{each.sentence} {each.left}") for key, each in self._standing.items()]
-            self.fields["standing_grant"].choices = [("", "As I set out below"), *offers]  # type: ignore[attr-defined]
-        else:
-            del self.fields["standing_grant"]
+        if self._standing or self.data.get("standing_grant"):
+            offers = [(key, f"{reveal(each.sentence)} {each.left}") for key, each in self._standing.items()]
+            self.fields["standing_grant"] = forms.ChoiceField(
+                label="Under which grant",
+                choices=[("", "A new one, for this task alone"), *offers],
+                required=False,
+                initial="",
+                widget=forms.RadioSelect,
+                error_messages={"invalid_choice": "The one that you chose has since ended, or been used up."},
+            )
 
     def parts(self) -> Iterator[Section]:
-        yield Section("", ("goal", "model", "uploads", "recipients"))
-        yield Section("More about sources", ("encoding", "source_destination", "source_paths"), folded=True)
-        yield Section("What it is allowed", ("standing_grant", *self.terms_names()))
-        yield Section("It is done when", ("must_act", "artifact", "contains", "must_carry"))
-        yield Section("Limits on the model", ("turns", "tokens", "seconds"), folded=True)
+        yield Section("", ("goal", "uploads"))
+        yield Section("Whom may it reach?", ("standing_grant", *self.allowance_names(), *self.money_names()))
+        usually = f"any number of actions, for {self.lasts.days} days"
+        yield Section(f"Limits (unless you change them, {usually})", ("max_operations", "expires_at"), folded=True)
+        yield Section("When it counts as done", ("must_act", "artifact", "contains", "must_carry"), folded=True)
+        yield Section("More about its files", ("encoding", "source_destination", "source_paths"), folded=True)
+        yield Section("The model, and its limits", ("model", "turns", "tokens", "seconds"), folded=True)
         yield escalation.SECTION
 
     def clean(self) -> None:
@@ -130,7 +139,7 @@ class ModelTaskForm(TermsForm):
         elif self.filled() or data.get("max_operations") is not None or data.get("max_amount"):
             self.add_error(
                 "standing_grant",
-                "Choose a standing grant or fill in the fields of the first choice, not both.",
+                "Choose one of your grants or set out a new one, not both. To see what you typed, choose a new one.",
             )
         if data.get("contains") and not data.get("artifact"):
             self.add_error("artifact", "Name the file that must contain that.")
@@ -139,17 +148,18 @@ class ModelTaskForm(TermsForm):
         if not self.errors:
             self._check_conditions()
 
-    def request(self) -> dict[str, Any]:
+    def request(self, key: str) -> dict[str, Any]:
         data = self.cleaned_data
-        request = {name: data[name] for name in ("key", "model")} | {
+        request = {
+            "key": key,
+            "model": data["model"],
             "goal": data["goal"].replace("\r\n", "\n"),
             "sources": self._sources(),
-            "recipients": each_line(data["recipients"]),
             "limits": {name: data[name] for name in Limits.model_fields},
             "escalation": escalation.request(data),
         }
-        key = data.get("standing_grant")
-        return request | ({"standing_grant": key} if key else {"grant": self.terms()}) | {"checks": self._checks()}
+        cited = data.get("standing_grant")
+        return request | ({"standing_grant": cited} if cited else {"grant": self.terms()}) | {"checks": self._checks()}
 
     def paths(self) -> dict[str, str]:
         uploaded, fetched = self.cleaned_data["uploads"], each_line(self.cleaned_data["source_paths"])
@@ -172,7 +182,7 @@ class ModelTaskForm(TermsForm):
         ]
         return [*_uploaded(data), *(source | {"encoding": data["encoding"] or None} for source in fetched)]
 
-    def _usable(self) -> dict[str, bool]:
+    def _usable(self) -> dict[Destination, bool]:
         """The destinations that the model may use, and whether each can take a file."""
         key = self.cleaned_data.get("standing_grant")
         allow = coverage.base_version(self._standing[key].grant).terms["allow"] if key else self.allow()
@@ -180,34 +190,37 @@ class ModelTaskForm(TermsForm):
         for each in allow:
             actions[each["destination"]].append(each["action"])
         return {
-            each.name: attainability.can_carry(each, actions[each.name])
+            each: attainability.can_carry(each, actions[each.name])
             for each in Destination.objects.filter(name__in=actions).order_by("name")
             if not destinations.is_sent_by_agent(each)
         }
 
     def _check_conditions(self) -> None:
         data, usable = self.cleaned_data, self._usable()
-        only_writes = "Allow an action above, or untick this if the task only writes a file."
+        only_writes = "Say above whom it may reach, or untick this if the task only writes a file."
         if data["must_act"] and not usable:
-            self.add_error("must_act", f"It may use no destination. {only_writes}")
+            self.add_error("must_act", f"It is allowed to send nothing. {only_writes}")
         if data["must_carry"] and not data["artifact"]:
-            self.add_error("artifact", "Name the file that it must send, or untick “And it has sent that very file”.")
+            self.add_error("artifact", "Name the file that it must send, or untick “It has sent that very file”.")
         elif data["must_carry"] and not any(usable.values()):
-            why = f"No file can be sent through {words.listed(list(usable))}." if usable else "It may send nothing."
+            where = words.listed([each.label for each in usable])
+            why = f"No file can be sent through {where}." if usable else "It is allowed to send nothing."
             self.add_error("must_carry", f"{why} {only_writes}")
         if not self.errors and data["max_operations"] is not None:
             needed = sum(check["kind"] == "applied" for check in self._checks())
             if needed > data["max_operations"]:
-                self.add_error("max_operations", f"The conditions below need at least {words.count(needed, 'action')}.")
+                self.add_error(
+                    "max_operations", f"To count as done, it needs at least {words.count(needed, 'action')}."
+                )
 
     def _checks(self) -> list[dict[str, str]]:
         data = self.cleaned_data
         texts = [{"kind": "contains", "text": text} for text in each_line(data["contains"])] or [{"kind": "exists"}]
         checks = [check | {"artifact": data["artifact"]} for check in texts] if data["artifact"] else []
-        for name, can_carry in self._usable().items():
+        for destination, can_carry in self._usable().items():
             carried = {"carrying": data["artifact"]} if data["must_carry"] and can_carry else {}
             if carried or data["must_act"]:
-                checks.append({"kind": "applied", "destination": name} | carried)
+                checks.append({"kind": "applied", "destination": destination.name} | carried)
         return checks
 
 
@@ -215,7 +228,8 @@ def _standing_grants(owner: Account) -> dict[str, authority.Authority]:
     theirs = Grant.objects.filter(standing=True, holder=owner).exclude(versions__change=Change.REVOKED)
     grants, now = list(theirs.select_related("holder")), clock.now()
     authority.prefetch(grants)
-    valid = [described for grant in grants if (described := authority.describe(grant, owner, now)).valid]
+    described = [authority.describe(grant, owner, now) for grant in grants]
+    valid = [each for each in described if each.valid and not each.used_up]
     return {str(each.grant.id): each for each in valid[:_STANDING_GRANTS_OFFERED]}
 
 
@@ -224,9 +238,11 @@ class InputsForm(SectionedForm):
 
     layout = (Section("", ("uploads", "encoding", "recipients")),)
 
-    uploads = _Files(label="Files", help_text="One with the name of a source replaces it. Any other is added.")
+    uploads = _Files(
+        label="Files", help_text="One with the name of a file that it has replaces that. Any other is added."
+    )
     encoding = forms.ChoiceField(label="The files' encoding", choices=_ENCODINGS, required=False)
-    recipients = lines(help_text="One to a line. The grant alone says whom it can reach.")
+    recipients = lines(label="Whom the work is for", help_text="One to a line. The grant alone says whom it can reach.")
 
     shown = forms.CharField(required=False, widget=forms.HiddenInput)  # the recipients when the form was opened
 
@@ -239,15 +255,14 @@ class EmailTaskForm(SectionedForm):
 
     layout = (Section("", ("destination", "to", "subject", "body", "uploads", "ask_first")),)
 
-    key = _key()
-    destination = forms.ChoiceField(label="Mailbox", choices=lambda: _names(Destination.objects.filter(kind="email")))
+    destination = forms.ChoiceField(label="From", choices=lambda: offered(Destination.objects.filter(kind="email")))
     to = _text(2, help_text="One address to a line.")
     subject = forms.CharField(widget=forms.TextInput({"dir": "auto"}))
     body = _text(6, label="Text", strip=False)
     uploads = _Files(label="Attachments", help_text="Up to 16 MiB in all.")
     ask_first = forms.BooleanField(label="Ask me before it goes", required=False)
 
-    def request(self) -> dict[str, Any]:
+    def request(self, key: str) -> dict[str, Any]:
         data = self.cleaned_data
         arguments = {
             "to": each_line(data["to"]),
@@ -261,14 +276,16 @@ class EmailTaskForm(SectionedForm):
         allow = action | {"resources": reached, "ask_first": data["ask_first"]}
         until = clock.now() + ModelTaskForm.lasts
         return {
-            "key": data["key"],
+            "key": key,
             "goal": f"Send an email to {words.listed(reached)}",  # not its subject, as accountants see a goal
             "grant": {"allow": [allow], "max_operations": 1, "expires_at": until.isoformat()},
-            "steps": [action | {"key": data["key"], "arguments": arguments}],
+            "steps": [action | {"key": key, "arguments": arguments}],
         }
 
     def paths(self) -> dict[str, str]:
-        return {"attachments": "uploads"}
+        steps = {f"steps.0.arguments.{name}": name for name in ("to", "subject", "body")}
+        places = {"grant": "to", "grant.allow.0.destination": "destination", "steps.0.destination": "destination"}
+        return steps | places | {"attachments": "uploads", "steps.0.arguments.attachments": "uploads"}
 
     def _reached(self, arguments: Arguments) -> list[str]:
         connector = destinations.current(Destination.objects.get(name=self.cleaned_data["destination"]))[1]

@@ -18,7 +18,7 @@ from recovery.reports.outcomes.periods import Period
 from recovery.web import charts
 from recovery.web.access import Request, page
 from recovery.web.outcomes.overview import period_of
-from recovery.web.rendering import form_page
+from recovery.web.outcomes.tabs import tab_page
 
 _FAILED = ~Q(verdict__in=["", Verdict.TEST_VERIFIED])
 _GROUPS_SHOWN = 10
@@ -51,7 +51,9 @@ def failures(request: Request) -> HttpResponse:
             "calls": sum(map(sum, calls.values())),
             "judged": judged.count(),
             "charts": [
-                charts.lines("Hit rate", period.labels, {"Found in the cache": rates}, unit="%"),
+                charts.lines(
+                    "How often a stored skill would do", period.labels, {"Had a stored skill": rates}, unit="%"
+                ),
                 charts.bars("Model calls for problems", period.labels, calls),
             ],
             "groupings": [
@@ -62,7 +64,7 @@ def failures(request: Request) -> HttpResponse:
             ],
             "paging": Paginator(failed.order_by("-id"), _FAILURES_SHOWN).get_page(request.GET.get("page")),
         }
-        return form_page(request, "outcomes/failures.html", context, title="Failures")
+        return tab_page(request, "failures", "outcomes/failures.html", context)
 
 
 def _counts(rows: QuerySet[Any], column: str, period: Period) -> list[int]:

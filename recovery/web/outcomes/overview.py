@@ -9,7 +9,7 @@ from django.http import HttpResponse
 
 from ledger.costs import Total
 from ledger.errors import Invalid
-from ledger.models import Task
+from ledger.models import CostKind, Task
 from recovery.agent import reading
 from recovery.agent.escalation.models import Contribution
 from recovery.reports.outcomes import summary, totals
@@ -17,7 +17,15 @@ from recovery.reports.outcomes.periods import Period
 from recovery.reports.outcomes.recoveries import Result
 from recovery.web import charts
 from recovery.web.access import Request, page
-from recovery.web.rendering import form_page
+from recovery.web.outcomes.tabs import has_prices, tab_page
+
+SPENT_ON = {
+    CostKind.FIRST_RUN: "Models' work",
+    CostKind.FAILURE: "Models' failed work",
+    CostKind.RESCUE: "Rescues by a second model",
+    CostKind.TOOL: "Destinations' fees",
+    CostKind.ENVIRONMENT: "Computer time",
+}
 
 
 def period_of(request: Request) -> Period:
@@ -36,13 +44,14 @@ def overview(request: Request) -> HttpResponse:
         try:
             figures = summary.of(period)
         except totals.Behind:
-            return form_page(request, "outcomes/behind.html", {}, title="Outcomes")
+            return tab_page(request, "outcomes", "outcomes/behind.html", {})
         tasks = Task.objects.in_bulk(figures.last_interrupted)
     results = Counter({result: by_bucket.total() for result, by_bucket in figures.breaks.items()})
     context = {
         "period": period,
         "figures": figures,
-        "kinds": figures.by_kind.items(),
+        "has_prices": has_prices(),
+        "kinds": [(SPENT_ON[kind], total) for kind, total in figures.by_kind.items()],
         "interruptions": results.total(),
         "recovered": results[Result.RECOVERED],
         "rate": 100 * results[Result.RECOVERED] // max(results.total(), 1),  # down, so that 100% means all
@@ -52,7 +61,7 @@ def overview(request: Request) -> HttpResponse:
         "spend_charts": list(_spend_charts(figures, period)),
         "recovery_chart": _recovery_chart(figures, period) if results.total() else None,
     }
-    return form_page(request, "outcomes/overview.html", context, title="Outcomes")
+    return tab_page(request, "outcomes", "outcomes/overview.html", context)
 
 
 def _spend_charts(figures: summary.Summary, period: Period) -> Iterator[charts.Chart]:
@@ -61,13 +70,13 @@ def _spend_charts(figures: summary.Summary, period: Period) -> Iterator[charts.C
         series = {}
         for kind, by_bucket in figures.spend.items():
             spent = [by_bucket.get(bucket, Total()) for bucket in period.buckets]
-            series[str(kind.label)] = [each.amounts.get(currency, None if each.unknown else 0) for each in spent]
+            series[SPENT_ON[kind]] = [each.amounts.get(currency, None if each.unknown else 0) for each in spent]
         yield charts.bars(f"Known spend in {currency}, by {period.unit}", period.labels, series)
 
 
 def _recovery_chart(figures: summary.Summary, period: Period) -> charts.Chart:
-    names = {Result.RECOVERED: "Recovered", Result.UNRESOLVED: "Unresolved"}
-    counts: dict[str, Counter[date]] = {name: Counter() for name in ("Recovered", "Not recovered", "Unresolved")}
+    names = {Result.RECOVERED: "Recovered", Result.UNRESOLVED: "Still open"}
+    counts: dict[str, Counter[date]] = {name: Counter() for name in ("Recovered", "Not recovered", "Still open")}
     for result, by_bucket in figures.breaks.items():
         counts[names.get(result, "Not recovered")] += by_bucket
     series = {name: [by_bucket[bucket] for bucket in period.buckets] for name, by_bucket in counts.items()}

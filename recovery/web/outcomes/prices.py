@@ -1,5 +1,6 @@
 """The prices that an owner sets."""
 
+from collections.abc import Iterable
 from typing import Any
 
 from django import forms
@@ -9,11 +10,14 @@ from django.urls import reverse
 
 from ledger import inputs, prices
 from ledger.errors import Rejected
-from ledger.models import Price, Subject
+from ledger.models import Destination, Price, Subject
+from ledger.models.services import Service
+from recovery.agent.dialogue.models import Endpoint
 from recovery.reports.outcomes import pricing
 from recovery.web.access import Request, owner_form, page
 from recovery.web.forms.base import Section, SectionedForm, plain
-from recovery.web.rendering import form_page, go_to, show_rejection, single_form
+from recovery.web.outcomes.tabs import tab_page
+from recovery.web.rendering import go_to, show_rejection, single_form
 
 _WORDS = {
     "input": "for a million tokens of input",
@@ -22,10 +26,11 @@ _WORDS = {
     "long_input": "for a million tokens of input, in a long call",
     "long_cached": "for a million tokens of cached input, in a long call",
     "long_output": "for a million tokens of output, in a long call",
-    "per_call": "for each send",
+    "per_call": "for each try",
     "per_hour": "for an hour",
     "per_second": "for a second",
 }
+_TITLES = {Subject.WORKER: "Capyweb's own computer time", Subject.SANDBOX: "Computer time for skills"}
 _LEADS = {
     Subject.FOUNDER: "With a rate, your minutes are also shown as money: as an assumption, never added to the costs.",
 }
@@ -64,17 +69,19 @@ class PriceForm(SectionedForm):
 @page
 def price_list(request: Request) -> HttpResponse:
     current = {(price.subject, price.name): price for price in prices.current()}
+    services = _services()
     listed = [
         {
-            "title": _title(subject, name),
+            "title": _title(subject, services.get((subject, name))),
             "price": (price := current.get((subject, name))),
             "rates": _sentence(price) if price else "",
             "url": reverse("set-price", args=list(filter(None, [subject.value, name]))),
             "is_assumed": subject == Subject.FOUNDER,
         }
         for subject, name in pricing.priceable()
+        if not name or not services[subject, name].is_archived
     ]
-    return form_page(request, "outcomes/prices.html", {"listed": listed}, title="Prices")
+    return tab_page(request, "prices", "outcomes/prices.html", {"listed": listed})
 
 
 @owner_form
@@ -92,13 +99,21 @@ def set_price(request: Request, subject: str, name: str = "") -> HttpResponse:
         else:
             messages.success(request, "The price holds from now on." if price.currency else "The price is taken away.")
             return go_to(request, reverse("prices"))
-    title = f"Price: {_title(what, name)}"
+    title = f"Price: {_title(what, _services().get((what, name)))}"
     lead = _LEADS.get(what, _LEAD)
     return single_form(request, form, title, submit="Save", back=(reverse("prices"), "Prices"), lead=lead)
 
 
-def _title(subject: Subject, name: str) -> str:
-    return f"{subject.label} {name}".strip()
+def _services() -> dict[tuple[Subject, str], Service]:
+    found: dict[Subject, Iterable[Service]] = {
+        Subject.MODEL: Endpoint.objects.all(),
+        Subject.DESTINATION: Destination.objects.all(),
+    }
+    return {(subject, each.name): each for subject, services in found.items() for each in services}
+
+
+def _title(subject: Subject, service: Service | None) -> str:
+    return f"{service.label} ({subject})" if service else _TITLES.get(subject, str(subject.label))
 
 
 def _sentence(price: Price) -> str:

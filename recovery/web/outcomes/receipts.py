@@ -7,12 +7,14 @@ from django.contrib import messages
 from django.http import HttpResponse
 from django.urls import reverse
 
-from recovery.agent import reading
+from recovery.agent import history, reading
 from recovery.engine.questions.models import Decision
 from recovery.reports.outcomes import minutes, receipts, sharing
 from recovery.web import words
 from recovery.web.access import Request, owner_form, page
 from recovery.web.forms.base import Section, SectionedForm
+from recovery.web.outcomes.overview import SPENT_ON
+from recovery.web.outcomes.tabs import has_prices
 from recovery.web.rendering import form_page, go_to, single_form
 
 _MOST_LISTED = 200  # the API has them all
@@ -36,6 +38,7 @@ def receipt(request: Request, task_id: UUID) -> HttpResponse:
         found = receipts.build(task, request.user)
         story = [(each.at, each.cause, True) for each in found.faults]
         story += [(each.at, f"{each.kind.label}.", False) for each in found.repairs]
+        steps = history.steps(task.id).select_related("operation__destination")[:_MOST_LISTED]
         ended = found.ended_at
         context = {
             "task": task,
@@ -47,7 +50,9 @@ def receipt(request: Request, task_id: UUID) -> HttpResponse:
             "took": ended and words.span(ended - found.began_at),
             "after_fault": ended and found.faults and words.span(ended - found.faults[0].at),
             "point": {"verified": {"checks": found.checks}},
-            "kinds": [(kind, spend.as_total) for kind, spend in found.cost_by_kind.items()],
+            "actions": [(each, step.operation) for each, step in zip(found.actions, steps, strict=False)],
+            "has_prices": has_prices(),
+            "kinds": [(SPENT_ON[kind], spend.as_total) for kind, spend in found.cost_by_kind.items()],
             "decisions": Decision.objects.filter(question__task=task)
             .select_related("by")
             .order_by("id")[:_MOST_LISTED],

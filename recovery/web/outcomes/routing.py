@@ -14,7 +14,8 @@ from recovery.agent.models import Fault
 from recovery.web import actions, words
 from recovery.web.access import Request, owner_form, page
 from recovery.web.forms.base import Section, SectionedForm
-from recovery.web.rendering import form_page, go_to, single_form
+from recovery.web.outcomes.tabs import tab_page
+from recovery.web.rendering import go_to, single_form
 
 
 class TrialsForm(SectionedForm):
@@ -39,7 +40,7 @@ def rules(request: Request) -> HttpResponse:
             for rule in routing.with_trials()
         ]
         others = Trial.objects.exclude(fault__in=routing.FAULTS).count()
-    return form_page(request, "outcomes/routing.html", {"listed": listed, "others": others}, title="Routing")
+    return tab_page(request, "routing", "outcomes/routing.html", {"listed": listed, "others": others})
 
 
 @owner_form
@@ -61,5 +62,5 @@ def import_trials(request: Request) -> HttpResponse:
     return single_form(request, form, "Import trials", submit="Import", back=(reverse("routing"), "Routing"), lead=lead)
 
 
-promote = actions.button(routing.promote, "The candidate is now the rule in force.")
+promote = actions.button(routing.promote, "The rule is changed.")
 roll_back = actions.button(routing.roll_back, "The rule is rolled back.")

@@ -8,7 +8,8 @@ from ledger import exact_json
 from recovery.agent import reading
 from recovery.agent.skills.models import Skill
 from recovery.web.access import Request, page
-from recovery.web.rendering import form_page, live_page
+from recovery.web.outcomes.tabs import tab_page
+from recovery.web.rendering import live_page
 
 _SKILLS_SHOWN = 50
 _RESULTS_SHOWN = 20
@@ -25,7 +26,7 @@ def skills(request: Request) -> HttpResponse:
         shown = Skill.objects.filter(id__in=[each.id for each in paging])
         uses = dict(shown.values_list("id").annotate(Count("lookups")))
         context = {"paging": paging, "listed": [(each, uses[each.id]) for each in paging], "wanted": wanted}
-        return form_page(request, "outcomes/skills.html", context, title="Skills")
+        return tab_page(request, "skills", "outcomes/skills.html", context)
 
 
 @page

@@ -17,7 +17,7 @@ USD_250 = {"max_amount": {"USD": "250.00"}}
 EXPLAINED = {
     "scope": "The grant does not let it send to ",
     "expired": "The grant expired at",
-    "operations": "limit of 0 operations is used up",
+    "operations": "limit of 0 actions is used up",
     "amount": "The total could reach 250.01 USD",
     "currency": "The grant allows no money in",
 }
@@ -53,9 +53,11 @@ def test_what_the_grant_does_not_cover_waits_until_it_is_authorized(world, shop,
 
 
 def test_a_limit_that_cannot_be_evaluated_refuses(world, shop):
-    world.destination({"url": shop.url})
-    assert question(world.run()).gaps == ["scope"]
-    assert question(world.run(payment(), grant=terms(resources=["*"], **USD_250))).gaps == ["amount_unreadable"]
+    world.destination(shop.config(money=True))
+    for_acme, for_250 = world.standing_grant(), world.standing_grant(resources=["*"], **USD_250)
+    world.reconfigure({"url": shop.url})
+    assert question(world.run(standing_grant=for_acme)).gaps == ["scope"]
+    assert question(world.run(payment(), standing_grant=for_250)).gaps == ["amount_unreadable"]
     assert shop.counts == (0, 0)
     assert world.run(grant=terms(resources=["*"])).status == "completed"
 

@@ -61,7 +61,7 @@ def test_repeating_an_easy_case_buys_nothing():
 def test_an_owner_is_warned_of_a_candidate_that_is_cheaper_but_finishes_less(world):
     lines = runs(True) + runs(False, cases="ab") + runs(False, cases="c", verified=False)
     page = upload(world.browser(), lines).text
-    assert "Promote the candidate" in page
+    assert "Change the rule" in page
     assert "It also left more tasks unverified." in page
     assert not compared(runs(True) + runs(False, repeats=5)).verifies_less
 
@@ -71,7 +71,7 @@ def test_a_case_that_was_ever_used_to_tune_the_rule_is_not_held_out(world):
     trials.load(file([*runs(True), *runs(False), tuning]), by=world.owner)
     page = world.browser().get("/outcomes/routing").text
     assert "Cases left out: 1 not held out." in page
-    assert "Promote the candidate" not in page
+    assert "Change the rule" not in page
     with pytest.raises(Conflict, match="It has 2"):
         routing.promote(task_class="report", fault="check", version=0, by=world.owner)
 

@@ -37,10 +37,12 @@ def test_failures_are_in_the_cost_of_an_outcome_and_with_none_there_is_no_ratio(
     browser = world.browser("accountant")
     shop.plan(refusal(422))
     world.run()
-    assert "No verified outcome Spent: 0.25 USD." in text(browser)
+    assert "No verified task Spent: 0.25 USD." in text(browser)
     world.run()
-    assert "Cost per verified outcome 0.50 USD All spend, failures included, over 1 verified task" in text(browser)
-    assert "Recovery rate 0% 0 of all 1 interruption" in text(browser)
+    assert "Cost per verified task 0.50 USD All that was spent, failures included, divided by 1 verified task" in text(
+        browser
+    )
+    assert "Recovery rate 0% 0 of 1 interruption" in text(browser)
 
     world.price("worker", currency=None)
     world.run()
@@ -72,10 +74,10 @@ def test_only_what_the_design_calls_recovered_is_recovered(world, shop):
     assert [results[task.id] for task in tasks] == ["recovered", "unresolved", "ended", "more_authority"]
     assert list(Task.objects.filter(reading.verified())) == [found]
     page = text(world.browser())
-    assert "Recovery rate 25% 1 of all 4 interruptions" in page
+    assert "Recovery rate 25% 1 of 4 interruptions" in page
     assert "That is 1 of 4 interrupted tasks." in page
     assert "0, and 1 unknown of 4 sent actions" in page
-    assert "cannot be seen. 0 of 5 attempts" in page
+    assert "cannot be seen. 0 of 5 tries" in page
     assert "An action may have happened twice." in text(world.browser(), f"/tasks/{tasks[-1].id}/receipt")
     Operation.objects.filter(task=found).update(duplicate=True)
     assert recoveries.results([found.id]) == {found.id: "unreconciled"}

@@ -9,7 +9,7 @@ from django.core.files.uploadedfile import SimpleUploadedFile
 from django.utils import timezone
 
 from ledger import destinations
-from ledger.models import Event
+from ledger.models import Account, Event
 from recovery.api.routes import findings as finding_routes
 from recovery.books.models import Comparison, Finding, Schedule, Statement
 from tests.recovery.books.scenes import compare, explain, finish, found, pay
@@ -187,3 +187,12 @@ def test_an_owner_sets_a_listing_and_its_schedule_up_and_an_accountant_can_compa
     assert (finish(world).since.year, found()) == (2020, ["no_operation open"])
     owner.post("/settings/destinations/shop/change", form | {"no_listing": "on"})
     assert not Schedule.objects.get(destination=destinations.named("shop")).can_list
+
+
+def test_a_statements_days_are_the_same_in_every_persons_zone(world, accountant):
+    compared(world, accountant, "Date,Description,Amount\n2026-03-14,Rent,-900.00 USD\n2026-03-20,Sale,30.00 USD\n")
+    Account.objects.update(time_zone="America/Los_Angeles")
+    url = f"{HOME}/statements/{Statement.objects.get().id}"
+    assert "from 14 Mar 2026 to 20 Mar 2026, in UTC" in accountant.get(url).text
+    assert re.findall(r"\d+ Mar 2026", accountant.get(f"{HOME}/findings").text) == ["20 Mar 2026", "14 Mar 2026"]
+    assert "Days are in UTC." in accountant.get(f"{url}/columns").text

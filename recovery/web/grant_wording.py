@@ -1,0 +1,73 @@
+"""A grant's terms as a person would say them."""
+
+from collections.abc import Sequence
+
+from ledger.grants import resources
+from ledger.grants.terms import Allowance, Terms
+from ledger.models import Account, Destination, Grant
+from ledger.money import Money
+from recovery.web import words
+
+
+def in_full(grant: Grant, terms: Terms) -> str:
+    """Such as "to email ana@acme.example through Mail, once, until 18:00."."""
+    actions = [allowance(grant, each) for each in terms.allow] or ["do nothing"]
+    return ", ".join([f"to {'; to '.join(actions)}", *_limits(terms), f"until {words.when(terms.expires_at)}."])
+
+
+def in_short(grant: Grant, terms: Terms) -> str:
+    actions = [allowance(grant, each, most=2) for each in terms.allow]
+    return ", ".join([words.listed(actions, most=2) or "nothing", *_limits(terms)])
+
+
+def allowance(grant: Grant, allowed: Allowance, *, most: int | None = None) -> str:
+    destination = grant.destination_versions[allowed.destination].destination
+    asking = " (asking first)" if allowed.ask_first else ""
+    return reach(destination, allowed.action, allowed.resources, most=most) + asking
+
+
+def reach(destination: Destination, action: str, patterns: Sequence[str], *, most: int | None = None) -> str:
+    """Such as "email anyone at acme.example through Mail"."""
+    is_folder = destination.kind == "files"
+    if resources.ANYTHING not in patterns:
+        named = [f"anyone at {each[2:]}" if each.startswith("*@") else each for each in patterns]
+        whom = words.listed(named, most=most or len(named))
+        return doing(destination, action, whom or ("no file" if is_folder else "nobody"))
+    if is_folder or destination.kind in ("email", "stripe"):
+        return doing(destination, action, "any file" if is_folder else "anyone")
+    return f"{action} anything through {destination.label}"
+
+
+def doing(destination: Destination, action: str, whom: str) -> str:
+    if destination.kind == "files":
+        return f"write {whom} in {destination.label}"
+    return f"{verb(destination, action)} {whom} through {destination.label}"
+
+
+def verb(destination: Destination, action: str) -> str:
+    """What comes before a resource: one emails a customer, refunds a customer, and sends to a customer."""
+    return {"email": "email", "stripe": action}.get(destination.kind, f"{action} to")
+
+
+def times(most: int) -> str:
+    return "once" if most == 1 else f"at most {most:,} times"
+
+
+def noun(grant: Grant, terms: Terms) -> str:
+    """What its `max_operations` counts."""
+    kinds = {grant.destination_versions[each.destination].destination.kind for each in terms.allow}
+    return "email" if kinds == {"email"} else "action"
+
+
+def who(account: Account, viewer: Account) -> str:
+    return "You" if account == viewer else account.name
+
+
+def _limits(terms: Terms) -> list[str]:
+    limits = [] if terms.max_operations is None else [times(terms.max_operations)]
+    if terms.max_amount:
+        amounts = " and ".join(str(Money(amount, code)) for code, amount in terms.max_amount.items())
+        limits.append(f"up to {amounts} in all")
+    elif terms.max_amount is not None:
+        limits.append("with no money")
+    return limits
