@@ -10,6 +10,15 @@ document.addEventListener("click", async (event) => {
   if (button?.dataset.confirm && !confirm(button.dataset.confirm)) {
     event.preventDefault();
   }
+  if (button?.matches("[data-close]")) button.closest("dialog").close();
+  if (button?.dataset.tick) {
+    const list = document.getElementById("ticks");
+    for (const box of list.querySelectorAll("[type=checkbox]")) {
+      box.checked = button.dataset.tick === "all";
+      box.dispatchEvent(new Event("input", { bubbles: true }));
+    }
+    list.dispatchEvent(new Event("change", { bubbles: true }));
+  }
   if (button?.dataset.copy) {
     try {
       await navigator.clipboard.writeText(button.dataset.copy);
@@ -19,6 +28,121 @@ document.addEventListener("click", async (event) => {
     }
   }
 });
+
+// Pause and Resume load no page. Resume first asks, in the dialog.
+document.addEventListener("htmx:afterSwap", ({ target }) => {
+  if (target.id === "dialog" && !target.open) target.showModal();
+});
+document.addEventListener("switched", () => {
+  document.getElementById("dialog").close();
+  refresh();
+});
+
+/* What the tab remembers from one page to the next */
+
+function remember(name, value) {
+  try {
+    sessionStorage.setItem(name, JSON.stringify(value));
+  } catch {
+    // storage is switched off, or full
+  }
+}
+
+function takeRemembered(name) {
+  try {
+    const value = JSON.parse(sessionStorage.getItem(name));
+    sessionStorage.removeItem(name);
+    return value;
+  } catch {
+    return null;
+  }
+}
+
+/* Double taps */
+
+let lastTap;
+let postedAt = -Infinity;
+const loadsAPage = (event) => !event.defaultPrevented && event.submitter?.formMethod !== "dialog";
+
+function hold(control, ms = HOLD_MS) {
+  control.classList.add("just-moved");
+  setTimeout(() => control.classList.remove("just-moved"), ms);
+}
+
+document.addEventListener("pointerdown", ({ x, y }) => (lastTap = { x, y, at: Date.now() }), true);
+document.addEventListener("submit", (event) => {
+  if (!loadsAPage(event) || event.target.method !== "post") return;
+  // A form with a key is carried out once by the server, and may be a download, which leaves this page in use.
+  if (!event.target.elements.key && performance.now() < postedAt + 2 * HOLD_MS) return event.preventDefault();
+  postedAt = performance.now();
+  remember("tap", lastTap ?? null);
+});
+
+// The second tap must not land on whatever the next page has in the same place, such as the next question's button.
+const tap = takeRemembered("tap");
+const underFinger = tap && Date.now() < tap.at + HOLD_MS && document.elementFromPoint(tap.x, tap.y)?.closest(CONTROLS);
+if (underFinger) hold(underFinger, tap.at + HOLD_MS - Date.now());
+
+/* Drafts: what was typed or ticked outlives a reload */
+
+// A page that answers a POST takes the address at which it can be loaded again.
+const { address } = document.getElementById("main").dataset;
+if (address) history.replaceState(null, "", address);
+
+const DRAFT = `draft ${location.pathname}${location.search}`;
+const NEVER_STORED = "[type=password], [type=file], [type=hidden], [autocomplete=one-time-code], [name*=secret]";
+const RETURNS_WITHIN_MS = 30_000;
+const isTick = (field) => field.matches("[type=checkbox], [type=radio]");
+const nameOf = (field) => (isTick(field) ? `${field.name}=${field.value}` : field.name);
+const fields = () =>
+  [...document.querySelectorAll("main :is(input, textarea, select)[name]")].filter(
+    (field) => field.name === "key" || !field.matches(NEVER_STORED),
+  );
+
+// Only what the person has touched, so that a reload still shows what others have changed in the rest.
+const touched = new Set(address ? fields().map((field) => field.name) : []);
+let leftByButtonAt;
+
+function keepDraft() {
+  // The form's key goes with it, so that one which has gone through unnoticed is not carried out again.
+  const kept = fields().filter((field) => touched.has(field.name) || field.name === "key");
+  const values = Object.fromEntries(kept.map((field) => [nameOf(field), isTick(field) ? field.checked : field.value]));
+  remember(DRAFT, touched.size ? { values, leftByButtonAt } : null);
+}
+
+function restoreDraft() {
+  const draft = takeRemembered(DRAFT);
+  const isReload = performance.getEntriesByType("navigation")[0]?.type !== "navigate";
+  if (!draft || address || !(isReload || Date.now() < draft.leftByButtonAt + RETURNS_WITHIN_MS)) return;
+  for (const field of fields().filter((each) => nameOf(each) in draft.values)) {
+    const property = isTick(field) ? "checked" : "value";
+    if (field[property] === draft.values[nameOf(field)]) continue;
+    field[property] = draft.values[nameOf(field)];
+    field.closest("details")?.setAttribute("open", "");
+    for (const type of ["input", "change"]) field.dispatchEvent(new Event(type, { bubbles: true }));
+  }
+}
+
+function forget(form) {
+  for (const field of form.elements) touched.delete(field.name);
+}
+
+document.addEventListener("input", ({ target }) => touched.add(target.name));
+document.addEventListener("submit", (event) => {
+  if (!loadsAPage(event)) return;
+  forget(event.target);
+  leftByButtonAt = Date.now();
+  if (event.target.id === "sign-out") {
+    touched.clear();
+    sessionStorage.clear();
+  }
+});
+document.addEventListener("htmx:beforeOnLoad", ({ detail }) => {
+  if (detail.elt.matches("form") && detail.xhr.getResponseHeader("HX-Redirect")) forget(detail.elt);
+});
+addEventListener("pagehide", keepDraft);
+document.addEventListener("visibilitychange", () => document.hidden && keepDraft()); // a phone may then drop the page
+addEventListener("load", restoreDraft); // by then htmx is listening
 
 /* Forms */
 
@@ -92,14 +216,11 @@ function noteSession(isAlive) {
 }
 
 // Signing in again, in another tab, changes the token that this page was given.
-document.addEventListener(
-  "submit",
-  ({ target }) => {
-    const token = document.cookie.match(/(?:^|; )capyweb_csrf=(\w+)/)?.[1];
-    if (token && target.elements.csrfmiddlewaretoken) target.elements.csrfmiddlewaretoken.value = token;
-  },
-  true,
-);
+function renewTokens() {
+  const token = document.cookie.match(/(?:^|; )capyweb_csrf=(\w+)/)?.[1];
+  for (const field of token ? document.getElementsByName("csrfmiddlewaretoken") : []) field.value = token;
+}
+for (const type of ["submit", "htmx:confirm"]) document.addEventListener(type, renewTokens, true);
 
 htmx.config.wsReconnectDelay = (tries) => Math.min(500 * 2 ** tries, 5000);
 document.addEventListener("htmx:wsOpen", () => note("socket", false));
@@ -109,23 +230,40 @@ document.addEventListener("htmx:afterRequest", ({ detail }) => {
   note("request", failed);
   if (!failed) noteSession(detail.xhr.status !== 401);
   if (detail.elt.matches("form") && !detail.successful && detail.xhr.status !== 422) {
-    detail.elt.querySelector(".unsent").hidden = false;
+    detail.elt.querySelector(".unsent")?.removeAttribute("hidden");
   }
 });
 // A phone suspends a page that is out of sight, socket and all.
-document.addEventListener("visibilitychange", () => {
-  if (!document.hidden) document.querySelectorAll("#live, #banner").forEach((each) => htmx.trigger(each, "refresh"));
-});
+document.addEventListener("visibilitychange", () => document.hidden || refresh());
 
 /* Live updates that miss nothing */
 
-// htmx queues a trigger that comes during a request on the element, which the reply then replaces, queue and all.
-let heard = 0;
-const heardAtRequest = {};
-document.addEventListener("htmx:wsBeforeMessage", () => heard++);
-document.addEventListener("htmx:beforeRequest", ({ target }) => (heardAtRequest[target.id] = heard));
-document.addEventListener("htmx:afterSettle", ({ target }) => {
-  if (target.matches("#live, #banner") && heardAtRequest[target.id] < heard) htmx.trigger(target, "refresh");
+// A question's page holds locks while it works out what its buttons would send. So after each refresh a page rests
+// for some times as long as that took, and busy agents keep most of their speed while it is open.
+const REST = 5;
+const LONGEST_REST_MS = 3000;
+const regions = { live: {}, banner: {} };
+
+function refresh(ids = Object.keys(regions)) {
+  for (const id of ids) {
+    const region = document.getElementById(id);
+    regions[id].isBehind = true;
+    if (region && !regions[id].isBusy) htmx.trigger(region, "refresh");
+  }
+}
+
+for (const type of ["htmx:wsAfterMessage", "htmx:wsOpen"]) document.addEventListener(type, () => refresh());
+document.addEventListener("htmx:beforeRequest", ({ target: { id }, detail }) => {
+  if (!Object.hasOwn(regions, id)) return;
+  const began = performance.now();
+  regions[id] = { isBusy: true };
+  const rested = () => {
+    regions[id].isBusy = false;
+    if (regions[id].isBehind) refresh([id]);
+  };
+  detail.xhr.addEventListener("loadend", () => {
+    setTimeout(rested, Math.min(REST * (performance.now() - began), LONGEST_REST_MS));
+  });
 });
 
 /* Live updates that take nothing from under a finger */
@@ -168,13 +306,15 @@ document.addEventListener("htmx:beforeSwap", ({ detail }) => {
     id: region.id,
     places: new Map(controls.map(([key, control]) => [key, place(control)])),
     focus: keyOf((control) => control === document.activeElement),
-    anchor:
-      keyOf((control) => control.closest("[data-anchor]") && isOnScreen(control)) ??
-      keyOf((control) => control.matches(":hover")),
+    anchor: keyOf((control) => control.matches(":hover")),
+    // Its buttons may come back with other words, so it is the block that is kept in place.
+    block: [...region.querySelectorAll("[data-anchor]")].filter(isOnScreen).map(place)[0],
   };
 });
 
 document.addEventListener("htmx:afterSwap", ({ target }) => {
+  // The form has come back with something to read, which the second half of a double tap must not answer.
+  if (target.matches("form, #resent")) target.closest("form")?.querySelectorAll(".primary").forEach((each) => hold(each));
   if (target.matches("form")) {
     const wrong = target.querySelector("[aria-invalid], .field:has(.alert) :is(input, textarea)");
     wrong?.closest("details")?.setAttribute("open", "");
@@ -183,13 +323,16 @@ document.addEventListener("htmx:afterSwap", ({ target }) => {
   }
   if (target.id !== before?.id) return;
   const controls = controlsOf(target);
-  if (target.id === "live") keepInPlace(controls.get(before.anchor), before.places.get(before.anchor));
+  if (before.block) {
+    keepInPlace(target.querySelector("[data-anchor]"), before.block);
+  } else if (target.id === "live") {
+    keepInPlace(controls.get(before.anchor), before.places.get(before.anchor));
+  }
   controls.get(before.focus)?.focus({ preventScroll: true });
   for (const [key, control] of controls) {
     const [was, is] = [before.places.get(key), place(control)];
     if (!was || Math.abs(was.top - is.top) > 2 || Math.abs(was.left - is.left) > 2) {
-      control.classList.add("just-moved");
-      setTimeout(() => control.classList.remove("just-moved"), HOLD_MS);
+      hold(control);
     }
   }
   before = undefined;

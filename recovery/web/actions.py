@@ -9,6 +9,7 @@ from django.contrib import messages
 from django.db.models.functions import Now
 from django.http import HttpResponse
 from django.shortcuts import redirect
+from django_htmx.http import trigger_client_event
 
 from ledger import clock, inputs, instance
 from ledger.errors import Rejected
@@ -110,9 +111,9 @@ def resume_sending(request: Request) -> HttpResponse:
 
 
 def _switched(request: Request, done: str) -> HttpResponse:
-    """htmx gets only the new banner, so that the page keeps whatever was typed or ticked in it."""
+    """For htmx the page is not loaded again, so that it keeps whatever was typed, ticked or chosen in it."""
     if request.htmx:
-        return rendering.new_banner(request)
+        return trigger_client_event(HttpResponse(status=204), "switched")
     messages.success(request, done)
     return go_on(request, rendering.way_back(request))
 

@@ -1,93 +1,148 @@
 """The buttons of a question, each saying what will follow from it."""
 
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
+from uuid import UUID
 
+from django.db.models import TextChoices
+
+from ledger import clock
 from ledger.grants.coverage import Gap
-from ledger.models import Finding, Outcome, State
-from ledger.models.tasks import UNFINISHED
-from recovery.agent import plan_validity
+from ledger.models import Account, Finding, Outcome, State
+from recovery.agent import plan_validity, reading
+from recovery.agent.forecast import forecasting
+from recovery.agent.forecast.forecasting import Forecast
+from recovery.connectors.wording import reveal
 from recovery.engine.questions import deciding
-from recovery.engine.questions.models import Choice, Kind, Question, Reason
-from recovery.engine.reconcile import rule
+from recovery.engine.questions.models import Choice, Decision, Kind, Question, Reason
+from recovery.engine.reconcile import rule, situation
 from recovery.engine.reconcile.situation import Situation
-from recovery.web import authority, words
+from recovery.web import authority, forecasts, words
 
-_NARROW = "For this operation only, within 24 hours. The grant stays as it is for all else."
+_ON_YOUR_WORD = "It is recorded as done, on your word."
+_NARROW = "You allow this one action, for 24 hours. The grant stays as it is."
 _ISSUES = "This also issues it, for the whole task, under the terms shown above."
 
 
-@dataclass(frozen=True)
+class UsualReason(TextChoices):
+    """Each takes one tap. Its label is stored as the decision's note."""
+
+    TOLD = "told", "They told me"
+    IN_LOG = "in_log", "It is in the provider's log"
+    NOT_IN_LOG = "not_in_log", "It is not in the provider's log"
+
+
+@dataclass(frozen=True, kw_only=True)
 class Button:
+    choice: Choice
     value: str
     """The choice, then any gaps in the grant that pressing it waives, with spaces between."""
     label: str
     detail: str
     tone: str
+    needs_reason: bool
+    forecast: Forecast
 
 
-def buttons(question: Question, seen: Situation) -> list[Button]:
-    return [_button(Choice(choice), question, seen) for choice in question.choices]
+def control(question_id: UUID, value: str, *, note: str, by: Account) -> Callable[[], Decision]:
+    """What pressing the button with this value does."""
+    choice, *waived = value.split()
+    return partial(deciding.decide, question_id=question_id, choice=choice, note=note, by=by, also_authorize=waived)
 
 
-def _button(choice: Choice, question: Question, seen: Situation) -> Button:
+def buttons(question_id: UUID, owner: Account) -> list[Button]:
+    """Empty once the question is closed. Call it outside any transaction."""
+    with reading.snapshot():
+        question = Question.objects.select_related("operation__destination", "operation__task").get(id=question_id)
+        seen = situation.read(question.operation, clock.now())
+        offers = [] if question.closed_at else [_offer(Choice(each), question, seen) for each in question.choices]
+    return [offer(owner) for offer in offers]
+
+
+def _offer(choice: Choice, question: Question, seen: Situation) -> Callable[[Account], Button]:
+    """Reads all that the button needs besides its forecast, which cannot be made in a snapshot."""
     label, detail = _wording(choice, question, seen)
     retries = choice == Choice.APPROVE or (choice == Choice.REFUTE and rule.refuting_sends(seen.facts))
     gaps = deciding.gaps_for(choice, seen) if retries and question.kind == Kind.OUTCOME else ()
-    if gaps:
-        short = authority.shortfall(gaps, seen.operation, deciding.need_for(choice, seen).effects)
-        also = _ISSUES if Gap.REQUESTED in gaps else "This also authorizes it, for this operation only."
-        detail = " ".join([*short, also])
-    # No answer to an outcome question is the likely one, so none is made to look it.
-    leads = question.kind != Kind.OUTCOME and choice in (Choice.APPROVE, Choice.AUTHORIZE)
-    leads = leads and seen.facts.effects_after_another_attempt == 1 and not (question.changes or question.twin_id)
-    leads = leads and question.reason != Reason.UNPROVEN
-    return Button(" ".join([choice, *gaps]), label, detail, "primary" if leads else "plain")
+    value, said = " ".join([choice, *gaps]), [detail, *_waiver(gaps, choice, seen)]
+
+    def button(owner: Account) -> Button:
+        forecast = forecasting.of(control(question.id, value, note="A reason.", by=owner))
+        # Another task may be waiting to send what this one has given up.
+        sends_it = retries or choice == Choice.AUTHORIZE or seen.operation in forecast.operations
+        follows = forecasts.sentence(forecast, about=seen.operation if sends_it else None)
+        return Button(
+            choice=choice,
+            value=value,
+            label=reveal(
+                "It didn't arrive: send it" if choice == Choice.REFUTE and sends_it and not retries else label
+            ),
+            detail=" ".join([*map(reveal, filter(None, said)), follows]),
+            tone="primary" if _leads(choice, question, seen) else "plain",
+            needs_reason=choice in deciding.NEEDS_NOTE,
+            forecast=forecast,
+        )
+
+    return button
+
+
+def _waiver(gaps: Sequence[Gap], choice: Choice, seen: Situation) -> list[str]:
+    if not gaps:
+        return []
+    short = authority.shortfall(gaps, seen.operation, deciding.need_for(choice, seen).effects)
+    return [*short, _ISSUES if Gap.REQUESTED in gaps else "This also authorizes it, for this one action."]
+
+
+def _leads(choice: Choice, question: Question, seen: Situation) -> bool:
+    """No answer to an outcome question is the likely one, so none is made to look it. Nor is one that needs thought."""
+    is_routine = not (question.changes or question.twin_id or question.reason == Reason.UNPROVEN)
+    allows = question.kind != Kind.OUTCOME and choice in (Choice.APPROVE, Choice.AUTHORIZE)
+    return allows and is_routine and seen.facts.effects_after_another_attempt == 1
 
 
 def _wording(choice: Choice, question: Question, seen: Situation) -> tuple[str, str]:
+    """The label, and what the choice means. What goes out, and when, is for the forecast alone to say."""
     operation = seen.operation
     is_partial = operation.outcome == Outcome.PARTIAL or question.reason == Reason.PARTIAL
     match choice:
         case Choice.CONFIRM if is_partial:
-            return "That is enough", "It is recorded as done, on your word. Nothing is sent."
+            return "That is enough", _ON_YOUR_WORD
         case Choice.CONFIRM if _other_record(seen):
-            return "That record is right", "It is recorded as done, on your word. Nothing is sent."
+            return "That record is right", _ON_YOUR_WORD
         case Choice.CONFIRM if seen.facts.may_be_reworded:
-            return "It arrived, in these or other words", "It is recorded as done, on your word. Nothing is sent."
+            return "It arrived, in these or other words", _ON_YOUR_WORD
         case Choice.CONFIRM:
-            return "It arrived", "It is recorded as done, on your word. Nothing is sent."
-        case Choice.REFUTE if rule.refuting_sends(seen.facts) and question.twin_id:
-            return "It didn't arrive: send it as well", "It goes out in addition to the other one, shown above."
-        case Choice.REFUTE if rule.refuting_sends(seen.facts) and _other_record(seen):
-            return (
-                "That record is not this one: send it",
-                f"It goes out {when_it_goes(seen)}. That record stays.",
-            )
-        case Choice.REFUTE if rule.refuting_sends(seen.facts) and seen.facts.may_be_reworded:
-            return "Nothing like it arrived: send it", f"It goes out {when_it_goes(seen)}."
-        case Choice.REFUTE if rule.refuting_sends(seen.facts):
-            return "It didn't arrive: send it", f"It goes out {when_it_goes(seen)}."
-        case Choice.REFUTE if operation.steps.filter(task__status__in=UNFINISHED).exclude(task=operation.task).exists():
-            return "It didn't arrive: send it", "This task has ended, but another waits for it and will send it."
+            return "It arrived", _ON_YOUR_WORD
+        case Choice.REFUTE if not rule.refuting_sends(seen.facts):
+            return "It didn't arrive", "That is recorded, on your word."
+        case Choice.REFUTE if question.twin_id:
+            return "It didn't arrive: send it as well", "It comes on top of the other one, shown above."
+        case Choice.REFUTE if _other_record(seen):
+            return "That record is not this one: send it", "That record stays."
+        case Choice.REFUTE if seen.facts.may_be_reworded:
+            return "Nothing like it arrived: send it", ""
         case Choice.REFUTE:
-            return "It didn't arrive", "That is recorded, on your word. This task sends nothing more."
+            return "It didn't arrive: send it", ""
         case Choice.APPROVE if question.twin and question.twin.effects:
             other = "other" if question.twin_reason == Reason.SENT_SINCE else "earlier"
-            return "Send this one as well", f"It goes out as it is, in addition to the {other} one."
+            return "Send this one as well", f"It comes on top of the {other} one."
         case Choice.APPROVE if question.reason == Reason.UNPROVEN:
-            return "Send it again", f"Check at {operation.destination.name} first: if it is there, it may happen twice."
+            return (
+                "Send it again",
+                f"Check at {operation.destination.label} first: if it is there, it may happen twice.",
+            )
         case Choice.APPROVE if question.twin and not question.twin.denied and question.twin.open:
-            return "Send this one too", "It goes out as it is. The earlier one is not cancelled."
+            return "Send this one too", "The earlier one is not cancelled."
         case Choice.APPROVE if question.reason == Reason.ASK_FIRST or question.twin_id:
-            return "Send it", "The agent may then run it." if seen.connector.sent_by_agent else "It goes out as it is."
+            return "Send it", ""
         case Choice.APPROVE if question.reason == Reason.STALE:
             label = f"Send it again anyway, {worst_case(seen)}" if operation.effects else "Send it anyway"
-            return label, "It goes out as it was written before the change."
+            return label, "It stays as it was written before the change."
         case Choice.APPROVE if question.kind == Kind.PERMISSION:
             return "Try again", "Nothing has been sent so far."
         case Choice.APPROVE:
-            lead = "Send it all again" if is_partial else "Not sure: send again"
-            return f"{lead}, {worst_case(seen)}", f"One more attempt, {when_it_goes(seen)}."
+            return f"{'Send it all again' if is_partial else 'Not sure: send again'}, {worst_case(seen)}", ""
         case Choice.AUTHORIZE if Gap.REQUESTED in question.gaps:
             return "Issue this grant", "The task goes on under the terms shown above."
         case Choice.AUTHORIZE if operation.effects:
@@ -98,7 +153,7 @@ def _wording(choice: Choice, question: Question, seen: Situation) -> tuple[str, 
             label = "Don't send it" if operation.state == State.NOT_STARTED else "Don't send again"
             unknown = " The outcome stays unknown." if operation.state == State.UNKNOWN else ""
             if operation.task.finished:
-                return label, f"No further attempt.{unknown}"
+                return label, f"It is not tried again.{unknown}"
             is_told = plan_validity.is_planned_by_model(operation)
             return label, ("The model is told, with your note." if is_told else "The task stops.") + unknown
 
@@ -109,21 +164,13 @@ def _other_record(seen: Situation) -> bool:
 
 def when_it_goes(seen: Situation) -> str:
     quiet_at = seen.facts.quiet_at
-    if seen.connector.sent_by_agent:
-        return "when the agent next tries it"
-    if seen.facts.awaits_resume:
-        return "once sending is resumed"
-    if quiet_at is None:
-        return "once the earlier worker has stopped"
-    if quiet_at > seen.facts.now:
-        return f"at {words.when(quiet_at)}, when the earlier attempt can no longer land"
-    return "right away"
+    return f"at {words.when(quiet_at)}" if quiet_at and quiet_at > seen.facts.now else "as soon as it can"
 
 
 def worst_case(seen: Situation) -> str:
     effects, operation = seen.facts.effects_after_another_attempt, seen.operation
     if effects == 1:
-        return "the destination ignores a repeat"
+        return f"{operation.destination.label} ignores a repeat"
     times = "twice" if effects == 2 else f"{effects} times"
     if operation.money:
         return f"{operation.money} may move {times}"

@@ -41,7 +41,8 @@ def shown(request: Request) -> str | None:
 
 def listing(forecast: Forecast) -> Listing:
     operations = forecast.operations
-    going = f"This lets {_going(operations, forecast)}." if operations else "This sends nothing."
+    otherwise = "This lets the work go on." if forecast.models else "This sends nothing."
+    going = f"This lets {_going(operations, forecast)}." if operations else otherwise
     return Listing(
         headline=forecast.obstacle or going,
         operations=operations[:_LISTED],
@@ -148,9 +149,10 @@ def _when(send: Send | None, forecast: Forecast) -> str:
 
 
 def _caveat(forecast: Forecast) -> str:
+    said = ["A limit or a question may hold some of them back. No others go."] if forecast.further else []
     if any(send.unless_found for send in forecast.sends):
-        return "Capyweb first looks for any that may have gone before, and does not send one that it finds."
-    return "A limit or a question may hold some of them back. No others go." if forecast.further else ""
+        said.append("Capyweb first looks for any that may have gone before, and does not send one that it finds.")
+    return " ".join(said)
 
 
 def _models(forecast: Forecast) -> str:

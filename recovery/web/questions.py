@@ -1,86 +1,43 @@
-"""The question page, and the decision that is posted to it."""
+"""The question page."""
 
+from collections.abc import Sequence
+from dataclasses import replace
 from itertools import groupby
 from typing import Any
 from uuid import UUID
 
-from django import forms
-from django.contrib import messages
 from django.http import HttpResponse
-from django.shortcuts import redirect
 from django.urls import reverse
 
 from ledger import clock, exact_json, knowledge
-from ledger.errors import Conflict, Invalid
 from ledger.grants import coverage
-from ledger.inputs import MAX_PROSE
-from ledger.models import Account, Change, Finding, Operation, Source, State
+from ledger.models import Account, Change, Evidence, Finding, Operation, Source, State
 from ledger.models.operations import BULKY, ORIGINAL
 from recovery.agent import history, plan_validity, reading
-from recovery.connectors.wording import reveal
-from recovery.engine.questions import asking, deciding
+from recovery.engine.questions import asking, deciding, grouping
 from recovery.engine.questions.models import Choice, Decision, Question, Reason
-from recovery.engine.reconcile import situation
+from recovery.engine.reconcile import rule, situation
+from recovery.engine.reconcile.facts import Facts
 from recovery.engine.reconcile.situation import Situation
-from recovery.reports.outcomes import minutes
 from recovery.runtime import presence
-from recovery.web import actions, authority, choices, content, twins, words
-from recovery.web.access import Request, action, page
+from recovery.web import actions, authority, choices, content, forecasts, resends, twins, words
+from recovery.web.access import Request, page
+from recovery.web.choices import Button, UsualReason
 from recovery.web.rendering import live_page
 
 _LONGEST_JSON = 20_000  # a longer one is a download
-_HELD_SHOWN = 10
+_BEHIND_SHOWN = 10
 _STEPS_SHOWN = 50
-
-
-class DecisionForm(forms.Form):
-    decision = forms.CharField()
-    note = forms.CharField(required=False, max_length=MAX_PROSE)
 
 
 @page
 def question(request: Request, question_id: UUID) -> HttpResponse:
-    return _render(request, question_id, note=actions.kept_note(request))
+    return render(request, question_id, note=actions.kept_note(request))
 
 
-@action
-def carry_on(request: Request, question_id: UUID) -> HttpResponse:
-    """Opens a question that has taken another's place, with the note that was being typed there."""
-    return actions.go_on(request, reverse("question", args=[question_id]))
-
-
-@action
-def decide(request: Request, question_id: UUID) -> HttpResponse:
-    form = DecisionForm(request.POST)
-    try:
-        if not form.is_valid():
-            field, errors = next(iter(form.errors.items()))
-            raise Invalid(str(errors[0]), field=field)
-        choice, *waived = form.cleaned_data["decision"].split()
-        decision = deciding.decide(
-            question_id=question_id,
-            choice=choice,
-            note=form.cleaned_data["note"],
-            by=request.user,
-            also_authorize=waived,
-        )
-    except (Invalid, Conflict) as error:
-        problem = f"Your {error.field} {error.message}." if error.field else f"Your answer was not used. {error}"
-        response = _render(request, question_id, problem=problem, note=request.POST.get("note", ""))
-        response.status_code = 422 if isinstance(error, Invalid) else 409
-        return response
-    minutes.note([decision], request.POST.get("seconds", ""))
-    messages.success(request, "Your decision is recorded.")
-    return redirect("task", decision.question.task_id)
-
-
-def _held_by(operation: Operation) -> dict[str, object]:
-    """What other tasks want to send to the same place. An answer lets it go, and it may be this one reworded."""
-    held = operation.blocks.filter(open=True).exclude(task=operation.task_id).defer(*BULKY)
-    return {"held": list(held.order_by("created_at")[:_HELD_SHOWN]), "more_held": held[_HELD_SHOWN:].count()}
-
-
-def _render(request: Request, question_id: UUID, **from_form: str) -> HttpResponse:
+def render(request: Request, question_id: UUID, **from_form: str) -> HttpResponse:
+    buttons = choices.buttons(question_id, request.user) if request.user.is_owner else []
+    allowed = {} if buttons else resends.waiting(questions=question_id)
     with reading.snapshot():
         asked = Question.objects.select_related("operation__destination", "operation__task", "task").get(id=question_id)
         operation, now = asked.operation, clock.now()
@@ -90,6 +47,7 @@ def _render(request: Request, question_id: UUID, **from_form: str) -> HttpRespon
         context: dict[str, Any] = {
             "question": asked,
             "operation": operation,
+            "heading": operation.title,
             "running": bool(presence.running_operations([operation.id])),
             "what_happened": operation.evidence.filter(source__in=[Source.ANSWER, Source.TAKEOVER])
             .exclude(attempt__worker=ORIGINAL)
@@ -124,17 +82,55 @@ def _render(request: Request, question_id: UUID, **from_form: str) -> HttpRespon
         if asked.closed_at:
             context["decision"] = Decision.objects.filter(question=asked).select_related("by").first()
             context["successor"] = asking.open_question(operation)
+            context["resend"] = allowed.get(operation.id)
+            context["following"] = grouping.most_pressing(now).first()
         else:
             effects = deciding.need_for(Choice.AUTHORIZE, seen).effects
             context["shortfall"] = authority.shortfall(asked.gaps, operation, effects)
             is_requested = coverage.base_version(asked.task.grant).change == Change.REQUESTED
             context["plan"] = _plan(asked, request.user) if is_requested and not asked.task.finished else None
             context["twin"] = twins.shown_with(asked, request.user)
-            context |= _held_by(operation)
-            context["buttons"] = choices.buttons(asked, seen)
-            context["needs_note"] = any(choice in deciding.NEEDS_NOTE for choice in asked.choices)
+            context |= _behind(operation, [] if context["plan"] else buttons)
+            context["buttons"] = buttons
+            context["if_checked"] = _if_checked(seen, buttons)
+            context["reasons"] = UsualReason.choices if any(each.needs_reason for each in buttons) else []
+            context["others"] = grouping.most_pressing(now).exclude(id=asked.id).count()
         url = reverse("question", args=[asked.id])
-        return live_page(request, "pages/question.html", context, title=reveal(operation.summary), url=url)
+        return live_page(request, "pages/question.html", context, title=operation.title, url=url)
+
+
+def _behind(operation: Operation, buttons: Sequence[Button]) -> dict[str, object]:
+    """All that any answer would let go, and what other tasks want to send to the same place."""
+    blocked = operation.blocks.filter(open=True).exclude(task=operation.task_id).select_related("destination")
+    held = list(blocked.defer(*BULKY).order_by("created_at"))
+    released = (each for button in buttons for each in button.forecast.operations if each != operation)
+    behind = list(dict.fromkeys([*held, *released]))
+    rest = behind[_BEHIND_SHOWN:]
+    return {
+        "behind": behind[:_BEHIND_SHOWN],
+        "more_behind": len(rest),
+        "money_behind": words.total(rest),
+        "may_be_reworded": bool(held),
+    }
+
+
+def _if_checked(seen: Situation, buttons: Sequence[Button]) -> str:
+    """A lookup that is asked for is one that would have come anyway, but what it finds may let something go."""
+    said = []
+    confirming = next((each.forecast for each in buttons if each.choice == Choice.CONFIRM), None)
+    if confirming and not confirming.is_empty:
+        said.append(f"If it is found, that counts as your saying that it arrived. {forecasts.sentence(confirming)}")
+    if _absence_would_clear(seen.facts):
+        said.append(f"If {seen.operation.destination.label} shows that it is not there, Capyweb may send it again.")
+    return " ".join(said)
+
+
+def _absence_would_clear(facts: Facts) -> bool:
+    if facts.settled_at is None or facts.task_finished:
+        return False
+    then = max(facts.now, facts.settled_at)
+    miss = Evidence(source=Source.LOOKUP, finding=Finding.ABSENT, began_at=then, at=then)
+    return isinstance(rule.next_move(replace(facts, now=then, lookups=[*facts.lookups, miss])), rule.Clear)
 
 
 def _dispute(operation: Operation, viewer: Account) -> dict[str, object]:
@@ -151,14 +147,14 @@ def _dispute(operation: Operation, viewer: Account) -> dict[str, object]:
 
 def _plan(asked: Question, viewer: Account) -> dict[str, object] | None:
     """Issuing a grant lets every step go, not only the one that happened to ask."""
-    operations = [step.operation for step in history.steps(asked.task_id)]
+    operations = [step.operation for step in history.steps(asked.task_id).select_related("operation__destination")]
     by_model = plan_validity.is_planned_by_model(asked.operation)
     if len(operations) == 1 and not by_model:
         return None
     first = operations[:_STEPS_SHOWN]
     overviews = content.overviews(first) if reading.may_read_arguments(viewer) else {}
     return {
-        "count": words.count(len(operations), "step"),
+        "count": words.count(len(operations), "action"),
         "money": words.total(operations),
         "by_model": by_model,
         "first": [(each, overviews.get(each.id)) for each in first],
@@ -168,7 +164,7 @@ def _plan(asked: Question, viewer: Account) -> dict[str, object] | None:
 
 def _retry(seen: Situation, asked: Question) -> str:
     """The worst that sending it again could do, and for how long the destination would recognise a repeat."""
-    facts, name = seen.facts, seen.operation.destination.name
+    facts, name = seen.facts, seen.operation.destination.label
     if facts.answer_is_cached and facts.window_ends_at:
         return f"Until {words.when(facts.window_ends_at)}, {name} would only repeat its last answer."
     if asked.twin_reason == Reason.SENT_SINCE:
@@ -197,18 +193,18 @@ def _changes(seen: Situation, asked: Question) -> list[str]:
     if not seen.facts.attempts:
         return []
     last, grant = seen.facts.attempts[-1], seen.operation.task.grant
-    changes = []
+    changes, name = [], seen.operation.destination.label
     if last.destination_version.account != seen.version.account:
-        changes.append("The destination now points at another account.")
+        changes.append(f"{name} now points at another account.")
     elif last.destination_version_id != seen.version.id:
-        changes.append(f"The destination's settings were changed at {words.when(seen.version.created_at)}.")
+        changes.append(f"The settings of {name} were changed at {words.when(seen.version.created_at)}.")
     base = coverage.base_version(grant)
     if base.change == Change.REVOKED and base.created_at > last.began_at:
         changes.append("The grant was revoked.")
     if last.began_at < coverage.terms_of(base).expires_at <= seen.facts.now:
         changes.append("The grant expired.")
     if seen.facts.window_ends_at and seen.facts.window_ends_at <= seen.facts.now:
-        changes.append("The destination no longer recognises a repeat.")
+        changes.append(f"{name} no longer recognises a repeat.")
     if seen.operation.task.finished:
         changes.append(f"The task has {seen.operation.task.status}.")
     has_notice = seen.changes or last.is_assumed or asked.twin_id

@@ -3,6 +3,7 @@
 from typing import Any
 
 from django.conf import settings
+from django.contrib import messages
 from django.forms import BaseForm
 from django.http import HttpResponse
 from django.shortcuts import redirect, render
@@ -72,10 +73,6 @@ def banner(request: Request) -> HttpResponse:
     return _refreshed(request, _banner(request))
 
 
-def new_banner(request: Request) -> HttpResponse:
-    return render(request, "parts/live.html", {"live": _banner(request)})
-
-
 def _banner(request: Request) -> dict[str, str]:
     paused = instance.is_paused()
     restored = paused and instance.awaited_restore() is not None
@@ -97,6 +94,8 @@ def _framed(request: Request, body: dict[str, Any], title: str, url: str) -> Htt
     first = request.path.split("/")[1]
     frame = {
         "banner": _banner(request),
+        # A double tap leaves the same message twice.
+        "notices": {str(each): each for each in messages.get_messages(request)}.values(),
         "title": title,
         "url": url,
         "section": {"": "inbox", "questions": "inbox"}.get(first, first),

@@ -2,6 +2,7 @@ from django.urls import include, path
 
 from recovery.web import (
     actions,
+    answers,
     grants,
     groups,
     health,
@@ -58,8 +59,8 @@ urlpatterns = [
     path("operations/<uuid:operation_id>/cancel", actions.cancel_send, name="cancel-send"),
     path("operations/<uuid:operation_id>/acknowledge", actions.acknowledge, name="acknowledge"),
     path("questions/<uuid:question_id>", questions.question, name="question"),
-    path("questions/<uuid:question_id>/decision", questions.decide, name="decide"),
-    path("questions/<uuid:question_id>/carry-on", questions.carry_on, name="carry-on"),
+    path("questions/<uuid:question_id>/decision", answers.decide, name="decide"),
+    path("questions/<uuid:question_id>/carry-on", answers.carry_on, name="carry-on"),
     path("questions/<uuid:question_id>/group", groups.group, name="group"),
     path("questions/<uuid:question_id>/group/answer", groups.decide, name="answer-group"),
     path("questions/<uuid:question_id>/remind", actions.remind, name="remind"),

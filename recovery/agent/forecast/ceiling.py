@@ -4,14 +4,16 @@ It may count too much, and must never count too little. So it rules out only wha
 """
 
 from collections.abc import Collection, Sequence
+from copy import copy
+from dataclasses import dataclass
 from datetime import datetime
 from uuid import UUID
 
-from django.db.models import Q
+from django.db.models import Q, QuerySet
 
 from ledger import clock
 from ledger.grants import coverage
-from ledger.models import Change, GrantVersion, Operation, Outcome, State, Task, WaitingFor
+from ledger.models import Change, Grant, GrantVersion, Operation, Outcome, State, Task, WaitingFor
 from ledger.models.operations import BULKY, BULKY_OF_OPERATION
 from ledger.models.tasks import UNFINISHED
 from recovery.engine.models import Step
@@ -20,8 +22,30 @@ from recovery.engine.questions.models import Kind, Question, Reason
 _A_PERSON = (WaitingFor.DECISION, WaitingFor.AUTHORITY)
 
 
+@dataclass(frozen=True)
+class Taken:
+    """The room on its grant that a rehearsed send took. Workers race for room, so another task may get it first."""
+
+    operation: Operation
+    operations: int
+    effects: int
+
+
+def rivals(task_ids: Collection[UUID], taken: Sequence[Taken]) -> set[UUID]:
+    """Those of the tasks that a rehearsal left short of room, and only because it let other tasks go first."""
+    grants = {each.operation.task.grant_id for each in taken}
+    asking = Operation.objects.filter(task__in=task_ids, task__grant__in=grants, waiting_for=WaitingFor.AUTHORITY)
+    short = _with_grants(asking)
+    held = _needing_a_person(short, clock.now(), taken)
+    return {each.task_id for each in short if each.id not in held}
+
+
 def reach(
-    task_ids: Collection[UUID], *, allowing: Collection[UUID] = (), settling: Collection[UUID] = ()
+    task_ids: Collection[UUID],
+    *,
+    allowing: Collection[UUID] = (),
+    settling: Collection[UUID] = (),
+    taken: Sequence[Taken] = (),
 ) -> tuple[list[Operation], set[UUID]]:
     """The operations that could go once these tasks go on, and the tasks whose models could.
 
@@ -34,7 +58,7 @@ def reach(
     while wanted := wanted - passed:
         passed |= wanted
         steps = _open_steps(wanted)
-        held = _held([step.operation for step in steps], answered=allowed | given_up) - allowed
+        held = _held([step.operation for step in steps], allowed | given_up, taken) - allowed
         stopped = {step.task_id for step in steps if step.operation_id in given_up and not step.task.has_model}
         stuck: set[tuple[UUID, int]] = set()
         for step in steps:
@@ -51,10 +75,11 @@ def reach(
 def awaiting_a_person(operations: Sequence[Operation], now: datetime) -> set[UUID]:
     """Those with a question that a review would leave open."""
     asking = [each.id for each in operations if each.waiting_for in _A_PERSON]
-    if not asking:
-        return set()
-    whole = Operation.objects.filter(id__in=asking).select_related("task__grant", "destination")
-    return _needing_a_person(list(whole.defer(*BULKY, "task__goal")), now)
+    return _needing_a_person(_with_grants(Operation.objects.filter(id__in=asking)), now)
+
+
+def _with_grants(operations: QuerySet[Operation]) -> list[Operation]:
+    return list(operations.select_related("task__grant", "destination").defer(*BULKY, "task__goal"))
 
 
 def _open_steps(task_ids: Collection[UUID]) -> list[Step]:
@@ -77,15 +102,16 @@ def _with_models(task_ids: Collection[UUID]) -> set[UUID]:
     return set(going_on.values_list("id", flat=True))
 
 
-def _held(operations: Sequence[Operation], *, answered: Collection[UUID]) -> set[UUID]:
+def _held(operations: Sequence[Operation], answered: Collection[UUID], taken: Sequence[Taken]) -> set[UUID]:
     blockers = {each.blocked_by_id for each in operations} - {None, *answered}
     doubts = Question.objects.filter(operation__in=blockers, closed_at=None, kind=Kind.OUTCOME)
     in_doubt = set(doubts.filter(operation__state=State.UNKNOWN).values_list("operation_id", flat=True))
     behind_a_doubt = {each.id for each in operations if each.blocked_by_id in in_doubt}
-    return behind_a_doubt | _needing_a_person(operations, clock.now())
+    switched_off = {each.id for each in operations if not each.destination.is_on}
+    return behind_a_doubt | switched_off | _needing_a_person(operations, clock.now(), taken)
 
 
-def _needing_a_person(operations: Sequence[Operation], now: datetime) -> set[UUID]:
+def _needing_a_person(operations: Sequence[Operation], now: datetime, taken: Sequence[Taken] = ()) -> set[UUID]:
     ids = [each.id for each in operations]
     questions = {each.operation_id: each for each in Question.objects.filter(operation__in=ids, closed_at=None)}
     versions = GrantVersion.objects.filter(grant__in={each.task.grant_id for each in operations})
@@ -94,7 +120,7 @@ def _needing_a_person(operations: Sequence[Operation], now: datetime) -> set[UUI
     bases = {each.grant_id: each for each in newest}
 
     def needs_a_person(operation: Operation) -> bool:
-        grant, question = operation.task.grant, questions.get(operation.id)
+        grant, question = _going_first(operation, taken), questions.get(operation.id)
         if question is None and (operation.effects or operation.task.finished):
             return False  # it may only be waiting for an answer, or be taken over under another task's grant
         need = coverage.Need(operation=operation, effects=max(operation.effects, 1))
@@ -106,3 +132,15 @@ def _needing_a_person(operations: Sequence[Operation], now: datetime) -> set[UUI
         return covered.ask_first or question.reason != Reason.ASK_FIRST
 
     return {each.id for each in operations if needs_a_person(each)}
+
+
+def _going_first(operation: Operation, taken: Sequence[Taken]) -> Grant:
+    """Its grant, with the room that other tasks took given back."""
+    grant = copy(operation.task.grant)
+    for each in taken:
+        if each.operation.task.grant_id == grant.id and each.operation.task_id != operation.task_id:
+            grant.operations_used -= each.operations
+            if money := each.operation.money:
+                used = coverage.amount_used(grant, money.currency) - money.amount * each.effects
+                grant.amounts_used = grant.amounts_used | {money.currency: f"{used:f}"}
+    return grant

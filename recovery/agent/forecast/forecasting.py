@@ -36,7 +36,7 @@ class Forecast:
     sends: list[Send] = field(default_factory=list)
     """In the order in which they would go."""
     further: list[Operation] = field(default_factory=list)
-    """Beyond what was rehearsed. No others go, but a limit or a question may hold some of these back."""
+    """Those that may go too: they lie beyond what was rehearsed, or compete with the sends for a grant's last room."""
     models: frozenset[UUID] = frozenset()
     """The tasks whose model would go on, and choose its own next steps."""
     waits: Mapping[UUID, str] = field(default_factory=dict)
@@ -128,7 +128,9 @@ def _of(
                 rehearsal = Rehearsal()
                 control()
                 rehearsal.run(watching)
-                further, models = ceiling.reach(rehearsal.unfinished, allowing=allowing, settling=settling)
+                further, models = ceiling.reach(
+                    rehearsal.left_open(), allowing=allowing, settling=settling, taken=rehearsal.taken
+                )
                 return Forecast(
                     sends=rehearsal.sends,
                     further=further,

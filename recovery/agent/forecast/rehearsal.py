@@ -63,17 +63,19 @@ class Rehearsal:
         self.waits: dict[UUID, str] = {}
         # `age` counts from the transaction's id only if it has one by then.
         self._last_event, _ = sql.run("SELECT coalesce(max(id), 0), pg_current_xact_id()::text FROM ledger_event")[0]
+        self.taken: list[ceiling.Taken] = []
+        self._passed: set[UUID] = set()
         self._agenda: list[tuple[datetime, _Job, int, UUID]] = []
         self._order, self._visits = count(), 0
         self._awaits_sender: set[UUID] = set()
         self._looked_for: set[UUID] = set()
 
-    @property
-    def unfinished(self) -> set[UUID]:
-        """The tasks that it had no visits left for."""
+    def left_open(self) -> set[UUID]:
+        """The tasks that it had no visits left for, and those that could do more if they went in another order."""
         reviews = [subject for _, job, _, subject in self._agenda if job is _Job.REVIEW]
         callers = Step.objects.filter(operation__in=reviews).values_list("task_id", flat=True)
-        return {*callers, *(subject for _, job, _, subject in self._agenda if job is _Job.PASS)}
+        passes = [subject for _, job, _, subject in self._agenda if job is _Job.PASS]
+        return {*callers, *passes, *ceiling.rivals(self._passed, self.taken)}
 
     def run(self, watching: Collection[UUID]) -> None:
         self._start = now = clock.now()
@@ -108,6 +110,7 @@ class Rehearsal:
 
     def _pass(self, task_id: UUID, now: datetime) -> None:
         task, visits = lock_task(task_id), self._visits
+        self._passed.add(task_id)
         if task.denied_operation and not task.denied_operation.denied:
             tasks.resume(task)
         if task.has_model and not task.finished:
@@ -148,6 +151,7 @@ class Rehearsal:
 
     def _send(self, ready: review.Ready) -> None:
         seen, operation, now = ready.situation, ready.situation.operation, ready.situation.facts.now
+        effects = operation.effects
         asking.use_decisions(seen)
         operation.all_evidence = operation.all_evidence  # read now, since a batch allows no query
         # The attempt is stored already ended. To end a stored one would draw a cost's id, which no rollback gives
@@ -156,6 +160,7 @@ class Rehearsal:
             attempt = sending.commit_attempt(replace(ready, situation=replace(seen, decisions=[])), worker=_NO_WORKER)
             journal.end(operation, attempt, Ending.APPLIED, summary=_FOUND.summary, body=b"", now=now)
         batch.write()
+        self.taken.append(ceiling.Taken(operation, operations=int(not effects), effects=operation.effects - effects))
         if seen.facts.traits.has_webhooks:
             learning.learn(operation, _FOUND, seen, now, source=Source.WEBHOOK)
         self.sends.append(

@@ -3,6 +3,8 @@
 from collections.abc import Collection
 from uuid import UUID
 
+from django.db.models import QuerySet
+
 from ledger import events, journal, logs
 from ledger.accounts import require_owner
 from ledger.errors import Conflict, Invalid
@@ -56,6 +58,11 @@ def confirm_answer(*, operation_id: UUID, note: str, by: Account) -> None:
         question = asking.ask(seen, rule.Ask(Kind.OUTCOME, Reason.UNVERIFIED, (Choice.CONFIRM,)))
         _apply(question, _valid_choice(question, Choice.CONFIRM, note), note, by, seen)
         review.reconsider(operation, now)
+
+
+def given(question_ids: Collection[UUID], *, choice: str, note: str, by: Account) -> QuerySet[Decision]:
+    """The decisions by which this person has already said just this. To say it again is no second decision."""
+    return Decision.objects.filter(question__in=question_ids, choice=choice, note=note, by=by, withdrawn_because="")
 
 
 def need_for(choice: Choice, seen: Situation) -> coverage.Need:

@@ -7,11 +7,14 @@ from datetime import datetime, timedelta
 from enum import StrEnum
 from uuid import UUID
 
+from django.db.models import BooleanField, Exists, ExpressionWrapper, OuterRef, Q, QuerySet
+
 from ledger.errors import Conflict, Invalid
 from ledger.grants.coverage import Gap
 from ledger.models import Account, Role, State
 from recovery.engine.questions import deciding
 from recovery.engine.questions.models import Choice, Decision, Kind, Question, Reason
+from recovery.runtime import wakeups
 
 _ONE_OUTAGE = timedelta(hours=1)  # the longest gap between two of its questions
 _OF_THE_WHOLE_GRANT = {Gap.REVOKED, Gap.EXPIRED, Gap.OPERATIONS, Gap.AMOUNT}
@@ -57,6 +60,21 @@ def waiting(now: datetime) -> list[Group]:
     """Every open question that has not been put off, oldest first, with only the columns that a list needs."""
     questions = Question.objects.filter(closed_at=None).exclude(reminder__at__gt=now).order_by("asked_at", "id")
     return groups(questions.select_related("operation", "task__submitted_by").only(*_COLUMNS))
+
+
+def most_pressing(now: datetime) -> QuerySet[Question]:
+    """The queue, in the inbox's order: doubt, then money, then age.
+
+    It leaves out what a worker is about to review, as after a grant is issued: that question may be gone in a moment.
+    """
+    questions = Question.objects.filter(closed_at=None).exclude(reminder__at__gt=now)
+    is_settled = ~Exists(wakeups.due(now).filter(task=OuterRef("task"))) & Q(task__worker=None)
+    return questions.filter(Q(kind=Kind.OUTCOME) | is_settled).order_by(
+        ExpressionWrapper(Q(operation__state=State.NOT_STARTED), BooleanField()),
+        ExpressionWrapper(Q(operation__amount=""), BooleanField()),
+        "asked_at",
+        "id",
+    )
 
 
 def groups(questions: Iterable[Question]) -> list[Group]:
@@ -114,12 +132,17 @@ def cause_of(question: Question) -> Cause | None:
     return Cause.NOT_SENT if question.kind == Kind.PERMISSION else Cause.NO_ANSWER
 
 
-def decide_each(*, question_ids: Collection[UUID], choice: str, note: str, by: Account) -> list[Decision]:
-    """Each gets a decision of its own, unless it has been decided or withdrawn meanwhile."""
+def still_open(question_ids: Collection[UUID], *, choice: str) -> list[Question]:
+    """Oldest first. Raises `Invalid` unless they can all be given this decision together."""
     ticked = Question.objects.filter(id__in=question_ids).select_related("operation", "task__submitted_by")
-    questions = list(ticked.only("closed_at", *_COLUMNS).order_by("asked_at"))
+    questions = list(ticked.only("closed_at", *_COLUMNS).order_by("asked_at", "id"))
     if not all(_takes_in_bulk(question, choice) for question in questions):
         raise Invalid("cannot be given to these questions together", field="decision")
+    return [question for question in questions if not question.closed_at]
+
+
+def decide_each(questions: Iterable[Question], *, choice: str, note: str, by: Account) -> list[Decision]:
+    """Each gets a decision of its own, unless it has been decided or withdrawn meanwhile."""
     decided = []
     for question in questions:
         try:

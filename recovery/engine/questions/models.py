@@ -27,10 +27,13 @@ class Choice(models.TextChoices):
 class Reason(models.TextChoices):
     """Why a person is asked, in the words that they read."""
 
-    CANNOT_TELL = "cannot_tell", "The destination cannot tell whether it happened."
-    SENDER_ALIVE = "sender_alive", "The worker that was sending it has stopped responding, and may still send it."
+    CANNOT_TELL = "cannot_tell", "Capyweb cannot tell whether it went through."
+    SENDER_ALIVE = (
+        "sender_alive",
+        "The part of Capyweb that was sending it has stopped responding, and may still send it.",
+    )
     MAY_YET_APPLY = "may_yet_apply", "The destination failed while it was working on it, and may still finish it."
-    TOO_MANY = "too_many", "Three attempts have ended without an answer, so Capyweb will not try again by itself."
+    TOO_MANY = "too_many", "Three tries have ended without an answer, so Capyweb will not try again by itself."
     OTHER_CONTENT = "other_content", "The destination has a record of it, but not of all that was sent."
     CONTRADICTED = "contradicted", "The destination said that it worked, but its own records disagree."
     PARTIAL = "partial", "The destination accepted only a part of it."
@@ -42,16 +45,21 @@ class Reason(models.TextChoices):
     DISPUTED = "disputed", "It was recorded as settled, and an owner has said that this is wrong."
     MAY_REPEAT = "may_repeat", "It may repeat an action that has already been done."
     SECOND_ONE = "second_one", "The agent knows that this has been done, and asks to do it a second time."
-    PUT_BACK = "put_back", "The same was done earlier, and something else since. It may be a replay, or be meant."
+    PUT_BACK = "put_back", "The same was done earlier, and something else since. This may be a slip, or be meant."
     AFTER_DENIAL = "after_denial", "An action like this one was denied or stopped."
-    OTHER_AGENT = "other_agent", "Another agent or task has called for the same action."
-    SAME_AS_UNKNOWN = "same_as_unknown", "The same content was sent under another key, and its outcome was in doubt."
+    OTHER_AGENT = "other_agent", "Another agent or task has asked for the same action."
+    SAME_AS_UNKNOWN = "same_as_unknown", "The same content was sent before, and it was in doubt whether that arrived."
     KEEPS_REFUSING = "keeps_refusing", "The destination has refused the same content three times or more."
-    SENT_SINCE = "sent_since", "Another call has sent the same action since this one was first tried."
-    UNPROVEN = "unproven", "It was tried before an upgrade, and the record does not show whether that had an effect."
+    SENT_SINCE = "sent_since", "The same action has been sent separately since this one was first tried."
+    UNPROVEN = "unproven", "It was tried before an upgrade, and the record does not show whether that went through."
     RESTORED = "restored", "The destination cannot tell whether it was sent after the backup."
     MAY_BE_REWORDED = "may_be_reworded", "The model may have sent this in other words after the backup was made."
     GRANT = "grant", "The grant does not cover it."
+
+
+def reasons() -> list[tuple[str, str]]:
+    """As a function, so that new words for a reason need no migration."""
+    return [(each.value, each.label) for each in Reason]
 
 
 _ENDED = {
@@ -69,13 +77,13 @@ class Question(models.Model):
     task = models.ForeignKey(Task, models.PROTECT, related_name="questions")
     destination_version = models.ForeignKey(DestinationVersion, models.PROTECT, related_name="+")
     kind = models.TextField(choices=Kind)
-    reason = models.TextField(choices=Reason)
+    reason = models.TextField(choices=reasons)
     choices = ArrayField(models.TextField(choices=Choice))
     gaps = ArrayField(models.TextField(), default=list)  # where the grant falls short
     changes = ArrayField(models.TextField(), default=list)  # since the operation was planned, as sentences
     change_codes = ArrayField(models.TextField(), default=list)
     twin = models.ForeignKey(Operation, models.PROTECT, null=True, related_name="+", db_index=False)  # it may repeat
-    twin_reason = models.TextField(choices=Reason, blank=True, default="", db_default="")
+    twin_reason = models.TextField(choices=reasons, blank=True, default="", db_default="")
     must_be_read = models.BooleanField(default=False)  # a yes would stand for an approval, or risk a duplicate
     subject = models.TextField()  # a digest of what is asked: the same question is not asked twice
     asked_at = models.DateTimeField()

@@ -139,6 +139,16 @@ def test_a_renewal_beyond_the_rehearsal_counts_what_it_comes_to_cover(world, sho
     assert (found.operations, found.further) == (list(map(operation, tasks[:2])), [operation(tasks[1])])
 
 
+def test_tasks_that_race_for_a_grants_last_room_are_all_announced(world, shop):
+    world.destination(shop.config(money=True))
+    grant = world.standing_grant(max_amount={"USD": "30"})
+    control.set_paused(paused=True, by=world.owner)
+    for amount in "20", "25", "31":
+        world.run(payment(amount, to=f"{amount}@acme.example"), standing_grant=grant)
+    found = forecasting.of(partial(control.set_paused, paused=False, by=world.owner))
+    assert (amounts(found), len(found.sends)) == (["20", "25"], 1)
+
+
 def test_it_gives_way_to_whoever_holds_a_lock_and_then_nothing_acts(world, paying, monkeypatch):
     monkeypatch.setattr(forecasting, "_SETTINGS", forecasting._SETTINGS.replace("700ms", "1ms"))
     locked, done = threading.Event(), threading.Event()

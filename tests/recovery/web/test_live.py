@@ -1,12 +1,14 @@
 """Every page in Chromium with awkward text, and what a live update may not do."""
 
+import json
+
 import pytest
 from playwright.sync_api import expect
 
 from tests.browser import DESKTOP, PASSWORD, PHONE, assert_usable, opened
 from tests.reporting import CHECKS, INVOICES, report_task, reporter
 from tests.running import decide, submit, until
-from tests.servers.shop import lost_answer, order, task_request, terms
+from tests.servers.shop import lost_answer, lost_request, order, payment, task_request, terms
 
 pytestmark = pytest.mark.browser
 
@@ -102,8 +104,97 @@ def test_a_decision_is_timed_only_while_its_page_is_in_sight_and_in_use(instance
         timed.evaluate("Object.defineProperty(document, 'hidden', {value: true})")
         context.clock.run_for(20_000)
         timed.locator("[name=decision][value=deny]").dispatch_event("click")  # a real one would wait for the clock
-        timed.wait_for_url(f"/tasks/{task}")
+        timed.wait_for_url(lambda url: asked["question"]["id"] not in url)
     assert instance.call("GET", f"/tasks/{task}/receipt").json()["time_spent"]["seconds"] == pytest.approx(70, abs=2)
+
+
+def test_ticks_and_a_note_outlive_pause_resume_and_a_reload_and_only_the_ticked_one_is_paid(instance, page, shop):
+    instance.call("POST", "/destinations", {"name": "bank", "kind": "http", "config": shop.config(money=True)})
+    spent = terms("bank", max_operations=0, max_amount={"USD": "1000"})
+    grant = instance.call("POST", "/grants", spent | {"holder": "owner"}).json()["id"]
+    requests = [task_request(payment(each), destination="bank", standing_grant=grant) for each in ("1", "20", "300")]
+    tasks = [instance.call("POST", "/tasks", each).json()["id"] for each in requests]
+    asked = [until(instance, each, "waiting", waiting_for="authority") for each in tasks]
+    page.goto(f"/questions/{asked[0]['question']['id']}/group")
+    boxes, authorize = page.get_by_role("checkbox"), page.get_by_role("button", name="Authorize the")
+
+    def assert_kept():
+        expect(authorize).to_contain_text("the ticked one: 1 action, 20 USD")
+        assert [each.is_checked() for each in boxes.all()] == [each == "20" for each in amounts]
+        expect(page.locator("#note")).to_have_value("Only Bob's")
+
+    amounts = [text.split()[0] for text in page.locator("#ticks strong").all_inner_texts()]
+    expect(page.locator("#ticks :checked")).to_have_count(0)
+    page.get_by_role("button", name="Tick all", exact=True).click()
+    expect(authorize).to_contain_text("the 3 ticked ones: 3 actions, 321 USD")
+    for amount in "1", "300":
+        boxes.nth(amounts.index(amount)).uncheck()
+    page.fill("#note", "Only Bob's")
+
+    pause = page.get_by_role("button", name="Pause all sending").bounding_box()
+    page.mouse.dblclick(pause["x"] + pause["width"] - 10, pause["y"] + 10, delay=40)
+    expect(authorize).to_contain_text("once sending is resumed")
+    assert instance.call("GET", "/sending").json() == {"paused": True}
+    assert_kept()
+    page.reload()
+    assert_kept()
+    page.get_by_role("button", name="Resume sending").click()
+    assert_usable(page)
+    page.get_by_role("dialog").get_by_role("button", name="Resume sending").click()
+    expect(authorize).to_contain_text("right away")
+    assert_kept()
+
+    authorize.dblclick()
+    expect(page.get_by_role("status")).to_have_text(["Your decision is recorded for 1 action."])
+    until(instance, tasks[1], "completed")
+    assert [json.loads(each)["amount"] for each in shop.requests] == ["20"]
+
+
+def test_any_form_outlives_pause_and_a_reload_which_stores_no_password(instance, page):
+    page.goto("/settings/destinations/new-email")
+    typed = {"sender": "Maya <maya@firm.example>", "password": "app password"}
+    for name, text in typed.items():
+        page.fill(f"[name={name}]", text)
+    key = page.input_value("[name=key]")
+    page.get_by_role("button", name="Pause all sending").click()
+    expect(page.locator("#banner")).to_contain_text("All sending is paused.")
+    instance.call("PUT", "/sending", {"paused": False})
+    assert {name: page.input_value(f"[name={name}]") for name in typed} == typed
+    page.reload()
+    expect(page.locator("[name=sender]")).to_have_value(typed["sender"])
+    assert (page.input_value("[name=key]"), page.input_value("[name=password]")) == (key, "")
+    page.goto("/tasks")
+    assert "app password" not in page.evaluate("JSON.stringify(sessionStorage)")
+    page.goto("/settings/destinations/new-email")
+    assert page.input_value("[name=sender]") == ""
+
+
+def test_thirty_doubts_are_cleared_in_two_taps_each(instance, page, shop):
+    shop.plan(*(lost_request() for _ in range(30)))
+    steps = [payment(str(n + 1), to=f"n{n}@acme.example") for n in range(30)]  # money comes first in the queue
+    instance.call("POST", "/destinations", {"name": "q", "kind": "http", "config": shop.config(money=True)})
+    grant = terms("q", max_amount={"USD": "1000"})
+    tasks = [instance.call("POST", "/tasks", task_request(each, destination="q", grant=grant)).json() for each in steps]
+    asked = [until(instance, each["id"], "waiting", waiting_for="decision") for each in tasks]
+    with page.context.browser.new_context(
+        base_url=instance.url,
+        storage_state=page.context.storage_state(),
+        viewport={"width": PHONE, "height": 844},
+        has_touch=True,
+    ) as context:
+        touches = []
+        context.expose_function("noteTouch", touches.append)
+        context.add_init_script("for (const t of ['pointerdown', 'keydown']) addEventListener(t, () => noteTouch(t))")
+        phone = context.new_page()
+        phone.goto(f"/questions/{asked[0]['question']['id']}")
+        for _ in asked:
+            phone.get_by_text("They told me").tap()
+            with phone.expect_navigation():
+                phone.get_by_role("button", name="It arrived").tap()
+    assert touches == ["pointerdown"] * 60
+    for task in tasks:
+        until(instance, task["id"], "completed", state="confirmed", basis="person")
+    assert shop.counts == (30, 0)
 
 
 def test_a_page_says_when_its_connection_is_lost_and_catches_up_when_it_is_back(instance, page):
@@ -124,8 +215,8 @@ def test_enter_in_a_tick_box_decides_nothing(instance, page, shop):
     asked = until(instance, instance.call("POST", "/tasks", request).json()["id"], "waiting", waiting_for="authority")
     page.goto(f"/questions/{asked['question']['id']}/group")
     page.get_by_role("checkbox").first.press("Enter")
-    page.get_by_role("checkbox").first.uncheck()
-    page.get_by_role("button", name="Authorize the ticked ones").click()
+    page.get_by_role("checkbox").first.check()
+    page.get_by_role("button", name="Authorize the ticked one: 1 action").click()
     expect(page.locator("main")).to_contain_text("recorded for 1 action.")
 
 

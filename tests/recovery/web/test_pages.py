@@ -12,6 +12,7 @@ from recovery.notify.models import Notice
 from recovery.web import tasks, timeline, urls
 from tests.pages import words
 from tests.recovery.notify import scenes
+from tests.recovery.web.decisions.buttons import button
 from tests.servers.shop import Reply, lost_answer, lost_request, order, payment, terms
 from tests.world import fresh, operation, question, standing
 
@@ -86,7 +87,7 @@ def test_the_question_page_has_what_a_founder_needs_to_decide(world, in_doubt):
 def test_a_decision_without_its_note_is_turned_down_and_one_that_comes_second_is_told_why(world, in_doubt):
     browser, url = world.browser(), f"/questions/{question(in_doubt).id}/decision"
     bare = browser.post(url, {"decision": "confirm"})
-    assert (bare.status_code, "Your note must say how you know" in bare.text) == (422, True)
+    assert (bare.status_code, "That answer needs a reason" in bare.text) == (422, True)
     assert browser.post(url, {"decision": "confirm", "note": "a\0"}).status_code == 422
     assert browser.post(url, {}).status_code == 422
     assert browser.post(url, {"decision": "confirm", "note": "Ana has it"}).url == f"/tasks/{in_doubt.id}"
@@ -101,7 +102,7 @@ def test_a_retry_that_needs_a_higher_limit_is_approved_and_authorized_with_one_b
     url = f"/questions/{question(task).id}"
     page = browser.get(url).text
     assert "The total could reach 400.00 USD" in page
-    browser.post(f"{url}/decision", {"decision": re.search(r'value="(approve.*?)"', page)[1]})
+    button(page, "Not sure").press(browser)
     world.wait(seconds=15)
     assert (standing(task), shop.counts) == ("completed recorded applied", (2, 1))
 
@@ -215,8 +216,8 @@ def test_a_request_for_a_grant_shows_every_step_that_it_would_let_go(world, shop
     browser = world.browser()
     assert "9,901.00 USD at risk" in words(browser.get("/"))
     page = words(browser.get(f"/questions/{question(task).id}"))
-    assert "12 steps, moving 9,901.00 USD in all" in page
-    assert "n0@acme.example : 900.00 USD" in page
+    assert "12 actions, moving 9,901.00 USD in all" in page
+    assert "900.00 USD for n0@acme.example through shop" in page
 
 
 def test_a_long_message_can_be_read_to_its_end_before_it_is_approved(world, shop):
@@ -245,7 +246,7 @@ def test_an_allowed_retry_says_when_it_goes_out(world, shop):
     world.destination(shop.config(timeout_seconds=600))
     task = world.kill_in_mid_send(world.submit(), after_effect=False)
     world.decide(task, "approve")
-    assert "olga allowed another attempt. It goes out at " in words(world.browser().get(f"/tasks/{task.id}"))
+    assert "olga allowed another try. It goes out at " in words(world.browser().get(f"/tasks/{task.id}"))
 
 
 def test_a_long_task_is_paged_with_the_step_that_needs_a_person_on_every_page(world, shop):
