@@ -1,7 +1,7 @@
 PYTHON ?= python3
 PORT ?= 8000
 
-.PHONY: install demo test drill soak lint real-model real-model-solve real-gitea
+.PHONY: install demo test drill soak lint real-model real-model-solve real-gitea real-clients
 .PHONY: bench-calls bench-turns bench-export bench-comparison bench-skills bench-validator bench-backup
 .PHONY: bench bench-idle bench-scale bench-recovery
 
@@ -59,6 +59,10 @@ real-model: install
 
 real-gitea: install
 	.venv/bin/pytest --quiet --capture=no --timeout 600 tests/real_gitea/trial.py
+
+real-clients: install
+	@.venv/bin/python -m pip install --quiet --disable-pip-version-check -c constraints.txt uv
+	.venv/bin/pytest --quiet --capture=no --timeout 900 tests/real_clients/installs.py tests/real_clients/recipes.py
 
 drill: install
 	.venv/bin/capyweb drill

@@ -10,6 +10,8 @@ from pathlib import Path
 import django
 
 from capyweb import books, memory
+from capyweb.client import CapywebError
+from capyweb.client import _commands as agent_side
 from capyweb.data_folder import DataFolder
 from capyweb.drill import options as drill_options
 from capyweb.errors import SetupError
@@ -26,7 +28,7 @@ def main(words: list[str] | None = None) -> None:
             arguments.command(arguments)
         else:
             _django(words)
-    except SetupError as error:
+    except (SetupError, CapywebError) as error:
         sys.exit(str(error))
     except PermissionError as error:
         sys.exit(f"{error}. Run this as the user who owns the data folder, or name another in CAPYWEB_DATA_DIR.")
@@ -52,9 +54,7 @@ def _parser() -> tuple[argparse.ArgumentParser, list[str]]:
     token.add_argument("--role", required=True, choices=("owner", "agent", "accountant"))
     token.set_defaults(command=_token)
 
-    mcp = commands.add_parser("mcp", help="serve MCP over standard input and output, with the token in CAPYWEB_TOKEN")
-    mcp.add_argument("--url", help="default: CAPYWEB_URL, or http://127.0.0.1:8000")
-    mcp.set_defaults(command=_mcp)
+    agent_side.add_commands(commands)
 
     reset = commands.add_parser("reset-password", help="print a link that sets a new password, and end any lock-out")
     reset.add_argument("name", metavar="NAME")
@@ -126,15 +126,6 @@ def _token(arguments: argparse.Namespace) -> None:
             print(issue_token(name=arguments.name, role=arguments.role))
         except Rejected as error:
             sys.exit(str(error))
-
-
-def _mcp(arguments: argparse.Namespace) -> None:
-    from capyweb.client import CapywebError, _bridge
-
-    try:
-        _bridge.serve(arguments.url)
-    except CapywebError as error:
-        sys.exit(str(error))
 
 
 def _reset_password(arguments: argparse.Namespace) -> None:

@@ -10,7 +10,7 @@ from mcp.client.streamable_http import streamable_http_client
 from mcp.server.lowlevel import Server as McpServer
 from mcp.server.stdio import stdio_server
 
-from capyweb.client._steps import Server
+from ._steps import Server
 
 T = TypeVar("T")
 _TIMEOUT_SECONDS = 45  # a desktop client gives up at about 60

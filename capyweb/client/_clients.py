@@ -3,10 +3,10 @@ import inspect
 from collections.abc import Awaitable, Callable, Collection, Coroutine, Mapping
 from typing import Any, ParamSpec, TypeVar
 
-from capyweb.client import _operations
-from capyweb.client._guard import Guard
-from capyweb.client._steps import Server
-from capyweb.client._types import Operation
+from . import _operations
+from ._guard import Guard
+from ._steps import Server
+from ._types import Operation
 
 P = ParamSpec("P")
 R = TypeVar("R")

@@ -7,10 +7,10 @@ from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
-from capyweb.client import _keys, _operations, _results, _values
-from capyweb.client._lease import Lease, log
-from capyweb.client._steps import Call, Join, Request, Server, Steps, patiently
-from capyweb.client._types import CapywebError, NotDone, NotSent, Operation, Refused
+from . import _keys, _operations, _results, _values
+from ._lease import Lease, log
+from ._steps import Call, Join, Request, Server, Steps, patiently
+from ._types import CapywebError, NotDone, NotSent, Operation, Refused
 
 _DELIVERY_SECONDS = 10  # then the caller gets its result, and delivery goes on behind it
 _MOST_BEGINS = 20

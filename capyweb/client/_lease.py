@@ -6,8 +6,8 @@ from concurrent.futures import Future
 from contextlib import suppress
 from typing import Any
 
-from capyweb.client._steps import Request, Server, Steps, patiently
-from capyweb.client._types import CapywebError
+from ._steps import Request, Server, Steps, patiently
+from ._types import CapywebError
 
 log = logging.getLogger("capyweb.client")
 

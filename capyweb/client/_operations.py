@@ -5,8 +5,8 @@ from collections.abc import Mapping
 from typing import Any
 from uuid import UUID
 
-from capyweb.client._steps import Request, Steps, patiently
-from capyweb.client._types import Operation
+from ._steps import Request, Steps, patiently
+from ._types import Operation
 
 PATIENCE_SECONDS = 4  # outlasts the restart of a web process
 _LONGEST_POLL_SECONDS = 50

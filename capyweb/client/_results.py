@@ -18,9 +18,9 @@ from uuid import UUID
 import pydantic
 import pydantic_core
 
-from capyweb.client._lease import log
-from capyweb.client._types import NotSaved
-from capyweb.client._values import DEEPEST, TAG, fields_of, tagged_bytes
+from ._lease import log
+from ._types import NotSaved
+from ._values import DEEPEST, TAG, fields_of, tagged_bytes
 
 # Capyweb keeps 8 MiB, and the escaping of a request may treble this.
 _LONGEST_RESULT_BYTES = 4 * 1024 * 1024

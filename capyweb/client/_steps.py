@@ -14,7 +14,7 @@ from urllib.parse import urlsplit
 import httpx2
 import simplejson
 
-from capyweb.client._types import CapywebError
+from ._types import CapywebError
 
 _FIRST_PAUSE, _AFTER_A_HOLD = 0.25, 4  # seconds
 T = TypeVar("T")
