@@ -6,6 +6,7 @@ import sys
 from collections.abc import Callable
 from importlib import import_module
 from importlib.util import find_spec
+from pathlib import Path
 
 from ._types import CapywebError
 
@@ -26,8 +27,24 @@ def _mcp(arguments: argparse.Namespace) -> None:
     _bridge.serve(arguments.url)
 
 
+def _wrap_config_options(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("file", type=Path, metavar="FILE", help="such as claude_desktop_config.json or .mcp.json")
+    parser.add_argument("--url", help="default: CAPYWEB_URL, or http://127.0.0.1:8000")
+    parser.add_argument("--undo", action="store_true", help="unwrap the servers, and keep every other edit")
+    parser.add_argument("--yes", action="store_true", help="do not ask")
+    parser.epilog = "It shows the change first, and keeps a copy. The token is CAPYWEB_TOKEN, or else it asks for one."
+    parser.set_defaults(command=_wrap_config)
+
+
+def _wrap_config(arguments: argparse.Namespace) -> None:
+    from ._wrap_config import run
+
+    run(arguments.file, url=arguments.url, undo=arguments.undo, yes=arguments.yes)
+
+
 COMMANDS: dict[str, tuple[str, Callable[[argparse.ArgumentParser], None]]] = {
     "mcp": ("serve MCP over standard input and output, with the token in CAPYWEB_TOKEN", _mcp_options),
+    "wrap-config": ("put the servers in an MCP client's configuration behind Capyweb", _wrap_config_options),
 }
 """Each one's line of help, and the function that adds its options and sets `command`."""
 
