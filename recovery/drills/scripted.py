@@ -162,7 +162,8 @@ def _finish_reason(reply: Reply) -> str:
 def _completion(reply: Reply) -> Json:
     message = {"role": "assistant", "content": reply.text or None, "tool_calls": _tool_calls(reply) or None}
     choice = {"index": 0, "message": message, "finish_reason": _finish_reason(reply)}
-    return {"model": "scripted-1", "choices": [choice], "usage": reply.usage}
+    envelope = {"id": "scripted", "object": "chat.completion", "model": "scripted-1"}
+    return envelope | {"choices": [choice], "usage": reply.usage}
 
 
 def _chunks(reply: Reply) -> Iterator[Json]:
