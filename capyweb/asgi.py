@@ -26,7 +26,7 @@ async def _http(scope: Any, receive: Any, send: Any) -> None:
     if scope["path"] in ("/mcp", "/mcp/"):
         await door.serve(scope, receive, send)
     else:
-        serve = calls.serve if scope["path"].startswith(calls.PATH) else _django
+        serve = calls.serve if scope["path"].startswith(calls.PATHS) else _django
         await serve(scope, _up_to_limit(receive), send)
 
 

@@ -128,6 +128,7 @@ CSRF_COOKIE_NAME = "capyweb_csrf"
 
 # Room for a mail with 11 MB of attachments, which base64 makes a third larger.
 DATA_UPLOAD_MAX_MEMORY_SIZE = 16 * 1024 * 1024
+DATA_UPLOAD_MAX_NUMBER_FIELDS = 20_000  # a grant's form has two for each action of each destination
 
 CHANNEL_LAYERS = {
     # The default Redis layer drops idle sockets and goes deaf after a flush. This one survives both.

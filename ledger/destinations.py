@@ -9,17 +9,30 @@ from ledger import events, exact_json, services, sql, vault
 from ledger.errors import Invalid
 from ledger.models import Account, Destination, DestinationVersion
 
-_VERSION = sql.Columns(DestinationVersion, "version")
+
+def version_columns(alias: str) -> sql.Columns[DestinationVersion]:
+    """The settings may be megabytes, so each process reads large ones only once."""
+    return sql.Columns(DestinationVersion, alias, only_if_small="encrypted_config")
+
+
+def columns_for(action: str) -> sql.Columns[Destination]:
+    """With only the title of the action that this SQL expression gives, since there may be thousands."""
+    title = f"jsonb_strip_nulls(jsonb_build_object({action}, destination.titles -> {action}))"
+    return sql.Columns(Destination, "destination", instead={"titles": title})
+
+
+_VERSION = version_columns("version")
 
 
 @transaction.atomic
 def configure(destination: Destination, *, config: Mapping[str, Any], account: str, by: Account) -> DestinationVersion:
+    """`account` is a `vault.fingerprint`."""
     services.lock(destination, by=by)
     services.forget_test(destination)
     version = destination.versions.create(
         number=destination.versions.count() + 1,
         encrypted_config=vault.encrypt(exact_json.dumps(config)),
-        account=vault.fingerprint(account),
+        account=account,
     )
     events.record(
         "destination.configured", by=by, destination=destination.name, kind=destination.kind, version=version.number

@@ -7,12 +7,13 @@ from uuid import UUID
 
 from django.db import connection, transaction
 
+from ledger import destinations as stored
 from ledger import sql
-from ledger.models import Destination, Grant, Operation, Task
+from ledger.models import Grant, Operation, Task
 from ledger.models.operations import BULKY
 
 _TASK, _GRANT = sql.Columns(Task, "task"), sql.Columns(Grant, "grant")
-_OPERATION, _DESTINATION = sql.Columns(Operation, "operation", without=BULKY), sql.Columns(Destination, "destination")
+_OPERATION, _DESTINATION = sql.Columns(Operation, "operation", without=BULKY), stored.columns_for("operation.action")
 _LOCK_OPERATION = f"""
     SELECT {_OPERATION}, {_DESTINATION}
     FROM ledger_operation operation JOIN ledger_destination destination ON destination.id = operation.destination_id

@@ -3,7 +3,7 @@
 The ORM takes several times as long to build a query as PostgreSQL takes to run it. Everything else uses the ORM.
 """
 
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Mapping
 from functools import cache
 from operator import length_hint
 from typing import Any, Generic, Self, TypeVar
@@ -15,6 +15,7 @@ from django.db.models.base import ModelState
 
 M = TypeVar("M", bound=Model)
 _LARGE = 100_000  # bytes
+_SMALL = 2000  # bytes as stored
 
 
 def run(statement: str, *values: Any) -> list[Any]:
@@ -77,10 +78,25 @@ def _cursor(connection: psycopg.Connection, statement: str) -> _Prepared:
 class Columns(Generic[M]):
     """A model's columns. Format it into a SELECT, and `take` the instance from each row."""
 
-    def __init__(self, model: type[M], alias: str, *, without: Collection[str] = ()) -> None:
+    def __init__(
+        self,
+        model: type[M],
+        alias: str,
+        *,
+        without: Collection[str] = (),
+        only_if_small: str = "",
+        instead: Mapping[str, str] = {},
+    ) -> None:
+        """`instead` has an SQL expression to take the place of a field's column.
+
+        The field `only_if_small`, which is never null, is deferred if it is large. It is for what a process caches.
+        """
         fields = [field for field in model._meta.concrete_fields if field.name not in without]
-        self._model, self._names = model, [field.attname for field in fields]
-        self._text = ", ".join(f'"{alias}"."{field.column}"' for field in fields)
+        self._model, self._names, self._deferrable = model, [field.attname for field in fields], only_if_small
+        columns = {field.name: instead.get(field.name, f'"{alias}"."{field.column}"') for field in fields}
+        if column := columns.get(only_if_small):
+            columns[only_if_small] = f"CASE WHEN pg_column_size({column}) < {_SMALL} THEN {column} END"
+        self._text = ", ".join(columns.values())
 
     def __str__(self) -> str:
         return self._text
@@ -96,6 +112,8 @@ class Columns(Generic[M]):
         values = dict(zip(self._names, row, strict=False))
         if values[self._names[0]] is None:
             return None
+        if self._deferrable and values[self._deferrable] is None:
+            del values[self._deferrable]
         # As unpickling does it. Nothing listens to the constructor's signals.
         instance, state = self._model.__new__(self._model), ModelState()
         state.adding, state.db = False, DEFAULT_DB_ALIAS

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Protocol
 
 from ledger.errors import Invalid
 from ledger.money import Money
-from ledger.wording import check_label, isolated, listed, reveal
+from ledger.wording import check_label, isolated, listed, reveal, spoken
 
 if TYPE_CHECKING:
     from ledger.models import Destination
@@ -70,10 +70,13 @@ def _default(operation: Titled, *, amount: str, whom: str) -> str:
             return f"Refund of {amount} to {whom}"
         case "stripe", "charge":
             return f"Charge of {amount} to {whom}"
-        case "http", _:
+        case "http", "send":
             about = f" {'from' if amount and operation.incoming else 'for'} {whom}" if whom else ""
             return f"{amount}{about} through {where}" if amount else f"Action in {where}{about}"
         case "files", _:
             return f"{reveal(operation.summary)} in {where}"
+        case _, action if action != "send":
+            about = f" {'from' if amount and operation.incoming else 'for'} {whom}" if whom else ""
+            return f"{spoken(action).capitalize()} in {where}{about}" + (f" ({amount})" if amount else "")
         case _:
             return reveal(operation.summary) + (f" ({amount})" if amount else "")

@@ -81,3 +81,8 @@ def check_label(text: object, longest: int) -> str:
     if not is_one_line(text) or reveal(label) != label:
         raise Invalid("must be one line, with no invisible characters")
     return unicodedata.normalize("NFC", label)
+
+
+def spoken(name: str) -> str:
+    """An action's name as words: create_issue and createIssue are both "create issue"."""
+    return " ".join(re.sub(r"[_-]|(?<=[a-z0-9])(?=[A-Z])", " ", name).lower().split())

@@ -32,6 +32,13 @@ class Capyweb:
         request = {"destination": destination, "action": action, "arguments": dict(arguments), "key": key, "goal": goal}
         return self._server.run(_operations.settle(_operations.propose(request), wait=wait))
 
+    def read(self, destination: str, action: str, arguments: Mapping[str, Any] | None = None) -> str | None:
+        """The answer of an action that only reads. Raises `CapywebError` if it is not allowed, or fails.
+
+        For your own tool it returns None, and you may then run that.
+        """
+        return self._server.run(_operations.read_through(destination, action, arguments))
+
     def guard(
         self,
         destination: str,
@@ -82,6 +89,10 @@ class AsyncCapyweb:
         """As `Capyweb.propose`."""
         request = {"destination": destination, "action": action, "arguments": dict(arguments), "key": key, "goal": goal}
         return await self._server.run_async(_operations.settle(_operations.propose(request), wait=wait))
+
+    async def read(self, destination: str, action: str, arguments: Mapping[str, Any] | None = None) -> str | None:
+        """As `Capyweb.read`."""
+        return await self._server.run_async(_operations.read_through(destination, action, arguments))
 
     def guard(
         self,

@@ -6,7 +6,7 @@ from typing import Any
 from uuid import UUID
 
 from ._steps import Request, Steps, patiently
-from ._types import Operation
+from ._types import CapywebError, Operation
 
 PATIENCE_SECONDS = 4  # outlasts the restart of a web process
 _LONGEST_POLL_SECONDS = 50
@@ -37,6 +37,14 @@ def read(operation_id: str, *, seen: str = "", seconds: float = 0) -> Steps[Oper
     query = f"?seen={seen}&wait={held_for:.3f}" if seen else ""
     request = Request("GET", f"/operations/{UUID(operation_id)}{query}", held_for=held_for)
     return Operation._read((yield from patiently(request, seconds=max(seconds, PATIENCE_SECONDS))))
+
+
+def read_through(destination: str, action: str, arguments: Mapping[str, Any] | None) -> Steps[str | None]:
+    body = {"destination": destination, "action": action, "arguments": dict(arguments or {})}
+    found = yield from patiently(Request("POST", "/reads", body, held_for=_WORK_SECONDS), seconds=PATIENCE_SECONDS)
+    if not found["ok"]:
+        raise CapywebError(f"{found['message']} {found['answer'][:1000]}".strip())
+    return found["answer"]  # type: ignore[no-any-return]
 
 
 def settle(first: Steps[Operation], *, wait: float) -> Steps[Operation]:

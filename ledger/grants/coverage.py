@@ -73,7 +73,7 @@ def assess(grant: Grant, base: GrantVersion, need: Need, now: datetime) -> Cover
 
 def by_its_terms(grant: Grant, base: GrantVersion, need: Need, now: datetime) -> Coverage:
     terms = terms_of(base)
-    covering = _allowances(terms, need.operation) if any(each.ask_first for each in terms.allow) else []
+    covering = _allowances(terms, need.operation) if terms.ever_asks_first else []
     ask_first = any(each.ask_first for found in covering for each in found)
     return Coverage(version=base, gaps=tuple(gaps_in(grant, base, need, now)), ask_first=ask_first)
 

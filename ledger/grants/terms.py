@@ -58,7 +58,7 @@ class Allowance(Input):
 
 
 class Terms(Input):
-    allow: list[Allowance] = Field(max_length=1000)
+    allow: list[Allowance] = Field(max_length=2000)
     max_operations: int | None = Field(default=None, ge=0, le=1_000_000_000)
     max_amount: Annotated[dict[str, Amount], AfterValidator(_currencies)] | None = None
     expires_at: Annotated[datetime, BeforeValidator(_moment)]
@@ -66,6 +66,18 @@ class Terms(Input):
     def allowances_for(self, destination: str, action: str) -> list[Allowance]:
         """Merged into two at most: one that asks first, and one that does not."""
         return [self._merged[key] for asks in (True, False) if (key := (destination, action, asks)) in self._merged]
+
+    @cached_property
+    def ever_asks_first(self) -> bool:
+        return any(each.ask_first for each in self.allow)
+
+    @cached_property
+    def actions(self) -> dict[str, list[str]]:
+        """By destination."""
+        found: dict[str, list[str]] = {}
+        for each in self.allow:
+            found.setdefault(each.destination, []).append(each.action)
+        return found
 
     def require_moderate_size(self) -> None:
         """For a new grant. This is no validator, because a stored grant must open whatever its size."""

@@ -22,7 +22,7 @@ class Grant(models.Model):
     def destination_versions(self) -> dict[str, DestinationVersion]:
         """By name, the current version of every destination, so that grants which are shown together can share it."""
         newest = DestinationVersion.objects.order_by("destination_id", "-number").distinct("destination_id")
-        return {each.destination.name: each for each in newest.select_related("destination")}
+        return {each.destination.name: each for each in newest.select_related("destination").defer("encrypted_config")}
 
 
 class Change(models.TextChoices):

@@ -136,7 +136,7 @@ class Operation(models.Model):
     @cached_property
     def all_attempts(self) -> list["Attempt"]:
         """Oldest first, and read once. The journal keeps this list and the next up to date as it writes."""
-        return list(self.attempts.select_related("destination_version"))
+        return list(self.attempts.select_related("destination_version").defer("destination_version__encrypted_config"))
 
     @cached_property
     def all_evidence(self) -> list["Evidence"]:

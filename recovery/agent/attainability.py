@@ -54,13 +54,16 @@ def can_carry(destination: Destination, actions: Iterable[str]) -> bool:
 
 def _require_tool(check: NewCheck, actions: list[str]) -> None:
     destination = stored.named(check.destination)
+    version = stored.current_version(destination)
+    if actions and all(destinations.action(version, each).reads for each in actions):
+        raise _never(f"the grant allows only reads through {destination.name}", "destination")
     if not actions:
         raise _never(f"the grant allows no action through {destination.name}", "destination")
     if destinations.is_sent_by_agent(destination):
         raise _never(f"only an outside agent can act through {destination.name}", "destination")
     if check.carrying and not can_carry(destination, actions):
         raise _never(f"an action through {destination.name} cannot carry an artifact", "carrying")
-    if why := grant_flaws.why_unmatched(stored.current_version(destination), check.resource):
+    if why := grant_flaws.why_unmatched(version, check.resource):
         raise _never(why, "resource")
 
 

@@ -1,8 +1,8 @@
 """What every connector offers. A connector talks to one destination and knows nothing of the ledger."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass
+from collections.abc import Callable, Collection, Iterator, Mapping
+from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 from enum import Enum, auto
 from typing import Any, ClassVar, Protocol
@@ -10,7 +10,7 @@ from typing import Any, ClassVar, Protocol
 from ledger.errors import Invalid
 from ledger.money import Money
 from recovery.connectors.identity import Identity, Likeness, same
-from recovery.connectors.results import Effect, Found, LookupResult, Probe, SendResult, Unreadable
+from recovery.connectors.results import Effect, Found, LookupResult, Probe, Reading, SendResult, Unreadable
 
 Arguments = Mapping[str, Any]
 """An action's arguments, as `ledger.exact_json` reads them."""
@@ -48,6 +48,8 @@ class Traits:
     """Its statements may name an effect by another id than the reference."""
     has_webhooks: bool = False
     amounts: Amounts = Amounts.NONE
+    currency: str = ""
+    """Blank unless its settings fix the currency of all that it moves."""
     names_resources: bool = True
     """`Prepared.resources` is never empty. Otherwise it always is."""
 
@@ -109,6 +111,12 @@ class Tool:
     properties: Mapping[str, Any]
     """A JSON schema for each argument."""
     required: tuple[str, ...]
+    keywords: Mapping[str, Any] = field(default_factory=dict)
+    """The rest of the arguments' schema, such as `additionalProperties`."""
+
+    @property
+    def schema(self) -> dict[str, Any]:
+        return {"type": "object", "properties": dict(self.properties), "required": list(self.required), **self.keywords}
 
 
 ReadArtifact = Callable[[str], str]
@@ -144,8 +152,8 @@ class LastCheck(Protocol):
 
 
 class Connector(ABC):
-    actions: ClassVar[tuple[str, ...]]
-    sent_by_agent: ClassVar[bool] = False
+    actions: Collection[str]
+    sent_by_agent: bool = False
     """An outside agent does the sending, and reports on it. No worker begins its operations."""
     needs_workers_disk: ClassVar[bool] = False
     """It works on files that the web process may not have."""
@@ -154,10 +162,19 @@ class Connector(ABC):
     """Values to blot out of whatever the destination says, before it is stored."""
     identity_settings: object = None
     """As JSON, all the settings that `identify` depends on."""
+    reads: bool = False
+    """Its one action changes nothing. That is never an operation: it goes through `check_read` and `read`."""
+    description: str = ""
+    schema: Mapping[str, Any] | None = None
+    """The owner's JSON schema for its one action's arguments."""
 
     @abstractmethod
     def __init__(self, config: Mapping[str, Any]) -> None:
         """Checks the configuration without touching the destination. Raises `Invalid`, naming the field."""
+
+    def of(self, action: str) -> "Connector":
+        """The connector for one of its `actions`, with that action's own traits."""
+        return self
 
     @abstractmethod
     def prepare(self, *, operation_id: str, action: str, arguments: Arguments) -> Prepared:
@@ -203,6 +220,14 @@ class Connector(ABC):
     def compare(self, action: str, ours: Arguments, theirs: Arguments, their_record: Callable[[], bytes]) -> Likeness:
         """For two calls with equal identities. `their_record` reads the other's answer, which may be empty."""
         return Likeness.SAME if same(ours, theirs) else Likeness.OTHER_CONTENT
+
+    def check_read(self, arguments: Arguments) -> tuple[str, ...]:
+        """The resources, for the grant to match. Raises `Invalid`, naming the argument. Called only if it `reads`."""
+        raise NotImplementedError
+
+    def read(self, arguments: Arguments, deadline: float) -> Reading:
+        """Asks once. Called only if it `reads`, and is not `sent_by_agent`."""
+        raise NotImplementedError
 
     def match_key(self, request: Request) -> str:
         """Equal for two operations that have the same look-alikes. Called only if `traits.matches_by_content`."""

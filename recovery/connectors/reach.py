@@ -1,11 +1,16 @@
-"""Settings that say which of an action's free-form arguments hold the resources and the money, for a grant to judge."""
+"""Settings that describe an action's free-form arguments: which hold the resources, the money and the identity."""
+
+from typing import Annotated, Literal
+
+from pydantic import Field
 
 from ledger.errors import Invalid, inside
-from ledger.inputs import Input
+from ledger.inputs import STORABLE, Input
 from ledger.money import Money, parse_amount, parse_currency
 from recovery.connectors.base import Amounts, Arguments
 from recovery.connectors.http.conditions import Path
 from recovery.connectors.http.placeholders import require
+from recovery.connectors.schemas import Schema
 from recovery.connectors.wording import is_one_line
 
 MAX_RESOURCES = 1000
@@ -17,9 +22,17 @@ class Reach(Input):
     amount_field: Path | None = None
     currency_field: Path | None = None
     currency: str | None = None
+    key_fields: list[Path] | None = Field(default=None, min_length=1, max_length=100)
+    repeats: Literal["safe"] | None = None
+    description: Annotated[str, Field(max_length=20_000), STORABLE] = ""
+    arguments_schema: Schema | None = Field(default=None, alias="schema")
+    reads: Literal[False] = False
+    """Only a named action can be a read."""
 
     @property
     def amounts(self) -> Amounts:
+        if self.reads:
+            return Amounts.NONE
         return Amounts.DECLARED if self.amount_field else Amounts.UNDECLARED
 
     def check_money(self) -> None:

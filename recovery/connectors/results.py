@@ -132,6 +132,19 @@ class Unreadable:
 
 
 @dataclass(frozen=True)
+class Reading:
+    """What came of an action that only reads. `body` may be an error's."""
+
+    ok: bool
+    summary: str
+    body: bytes = b""
+
+    @property
+    def text(self) -> str:
+        return self.body.decode(errors="replace")
+
+
+@dataclass(frozen=True)
 class Probe:
     """What a test of a destination's settings found."""
 

@@ -1,28 +1,35 @@
 """Setting destinations up, and reaching the connector for one."""
 
 import time
-from collections.abc import Mapping
-from functools import lru_cache
+from collections.abc import Iterable, Mapping
+from functools import cache
+from itertools import islice
+from threading import Lock
 from typing import Any
 
+from cachetools import LRUCache, cached
 from django.db import transaction
 from django.db.models import QuerySet
 
-from ledger import destinations, exact_json, services
+from ledger import destinations, exact_json, services, vault
 from ledger.errors import Invalid, inside
 from ledger.models import Account, Destination, DestinationVersion, Operation
 from ledger.models.services import Availability
 from ledger.models.tasks import UNFINISHED
 from ledger.titles import check_template
+from recovery.connectors import schemas
+from recovery.connectors.actions import NamedActions, RemovedAction
 from recovery.connectors.base import Amounts, Connector
-from recovery.connectors.registry import KINDS
+from recovery.connectors.registry import KINDS, connect
 from recovery.connectors.results import Probe
 from recovery.engine import ports
 from recovery.engine.operations import exchange
-from recovery.runtime import live, runner
+from recovery.runtime import bounded, live, runner
 from recovery.runtime.wakeups import wake
 
 _PROBE_SECONDS = 15  # a person is waiting
+_ACTIONS_NAMED = 20
+_SCHEMA_LIMITS = bounded.Limits(seconds=30, megabytes=2048, at_once=2)
 
 
 @transaction.atomic
@@ -46,7 +53,9 @@ def configure(destination: Destination, *, config: Mapping[str, Any], by: Accoun
         if exact_json.digest(destinations.decrypt_config(present.encrypted_config)) == exact_json.digest(settings):
             live.announce()
             return present
-    version = destinations.configure(destination, config=settings, account=checked.traits.account, by=by)
+    is_named = isinstance(checked, NamedActions)
+    account = _account(destination, checked) if is_named else vault.fingerprint(checked.traits.account)
+    version = destinations.configure(destination, config=settings, account=account, by=by)
     _schedule(version)
     wake(waiting_at(destination).values_list("task_id", flat=True))
     return version
@@ -54,10 +63,30 @@ def configure(destination: Destination, *, config: Mapping[str, Any], by: Accoun
 
 def check_config(kind: str, config: Mapping[str, Any]) -> tuple[dict[str, Any], Connector, dict[str, str]]:
     """Raises `Invalid`. Gives the connector's own settings, a connector for them, and the titles."""
-    settings = {name: value for name, value in config.items() if name != "title"}
+    settings, declared = _untitled(config), config.get("actions")
+    if isinstance(declared, Mapping):
+        settings["actions"] = {
+            name: _untitled(own) if isinstance(own, Mapping) else own for name, own in declared.items()
+        }
     with inside("config"):
-        checked = KINDS[kind](settings)
-        return settings, checked, _titles(checked, config.get("title"))
+        checked = connect(kind, settings)
+        _check_schemas(checked)
+        if not isinstance(checked, NamedActions):
+            return settings, checked, _titles(checked, config.get("title"))
+        titles: dict[str, str] = {}
+        for name, own in config["actions"].items():
+            with inside(f"actions.{name}"):
+                part = checked.of(name)
+                titles |= _titles(part, own.get("title", None if part.reads else config.get("title")))
+        return settings, checked, titles
+
+
+def with_titles(destination: Destination, settings: Mapping[str, Any]) -> dict[str, Any]:
+    """Stored settings, or ones made from them, with the destination's present titles put back."""
+    if "actions" not in settings:
+        return {**settings, "title": title_of(destination)}
+    titled = {name: own | {"title": destination.titles.get(name)} for name, own in settings["actions"].items()}
+    return {**settings, "actions": titled}
 
 
 @transaction.atomic
@@ -91,14 +120,33 @@ def current(destination: Destination) -> tuple[DestinationVersion, Connector]:
     return version, connector(version)
 
 
+# A version never changes. Its id alone could be another's after a restore.
+@cached(LRUCache(1024), lambda version: (version.pk, version.created_at), Lock())
 def connector(version: DestinationVersion) -> Connector:
-    return _connector(version.destination.kind, version.encrypted_config)
+    return connect(version.destination.kind, destinations.decrypt_config(version.encrypted_config))
 
 
-def offered_to_models(name: str) -> Connector | None:
-    """None for an agent's own tool, and for an archived one. One that is off stays on offer, and its calls wait."""
-    destination = destinations.named(name)
-    return None if destination.is_archived or is_sent_by_agent(destination) else current(destination)[1]
+def action(version: DestinationVersion, name: str) -> Connector:
+    """The connector for one action, which later settings may have removed."""
+    whole = connector(version)
+    return whole.of(name) if name in whole.actions else RemovedAction(whole)
+
+
+def current_action(destination: Destination, name: str) -> Connector:
+    return action(destinations.current_version(destination), name)
+
+
+def offered_to_models(granted: Iterable[tuple[str, str]]) -> dict[tuple[str, str], Connector]:
+    """By the names of destination and action. It leaves out an agent's own tools, and what is archived or removed.
+
+    A destination that is off stays on offer, and its calls wait.
+    """
+    named, found = cache(lambda name: current(destinations.named(name))), {}
+    for name, each in granted:
+        version, whole = named(name)
+        if each in whole.actions and not (version.destination.is_archived or whole.sent_by_agent):
+            found[name, each] = whole.of(each)
+    return found
 
 
 def probe(destination: Destination, *, by: Account) -> Probe:
@@ -114,21 +162,50 @@ def probe(destination: Destination, *, by: Account) -> Probe:
     return found
 
 
-def check_action(destination: Destination, action: str) -> None:
-    """For a new operation or a new grant."""
-    services.require_in_use(destination)
-    actions = KINDS[destination.kind].actions
-    if action not in actions:
-        raise Invalid(f"{destination.name} has no such action. It has: {', '.join(actions)}", field="action")
+def check_action(version: DestinationVersion, name: str) -> None:
+    """For a new operation, read or grant."""
+    services.require_in_use(destination := version.destination)
+    if name not in (actions := connector(version).actions):
+        known = ", ".join(islice(actions, _ACTIONS_NAMED)) + (" and more" if len(actions) > _ACTIONS_NAMED else "")
+        raise Invalid(f"{destination.name} has no such action. It has: {known}", field="action")
 
 
 def is_sent_by_agent(destination: Destination) -> bool:
     return KINDS[destination.kind].sent_by_agent
 
 
-@lru_cache(maxsize=256)
-def _connector(kind: str, encrypted_config: str) -> Connector:
-    return KINDS[kind](destinations.decrypt_config(encrypted_config))
+def _untitled(config: Mapping[str, Any]) -> dict[str, Any]:
+    return {name: value for name, value in config.items() if name != "title"}
+
+
+def _check_schemas(checked: Connector) -> None:
+    """One bad schema would have a model's server refuse every request that offers its tool."""
+    place = "actions.{}.schema" if isinstance(checked, NamedActions) else "schema"
+    given = {place.format(name): dict(schema) for name in checked.actions if (schema := checked.of(name).schema)}
+    try:
+        if given:
+            bounded.call(_SCHEMA_LIMITS, schemas.require_usable, given)
+    except bounded.Exceeded as error:
+        raise Invalid(f"has schemas that are too intricate: checking them needs {error}") from None
+
+
+def _account(destination: Destination, new: Connector) -> str:
+    """That of earlier versions, if the actions that they share with the new settings reach the same records.
+
+    So adding an action disturbs no approval, while moving one makes its lookup prove nothing about earlier attempts.
+    """
+    versions = list(destination.versions.defer("encrypted_config").order_by("-number"))
+
+    def agrees(version: DestinationVersion) -> bool:
+        old = connector(version)
+        shared = [name for name in old.actions if name in new.actions]
+        writes = [name for name in shared if not old.of(name).reads] or shared
+        return bool(writes) and all(old.of(name).traits.account == new.of(name).traits.account for name in writes)
+
+    for account in dict.fromkeys(each.account for each in versions):
+        if all(agrees(each) for each in versions if each.account == account):
+            return account
+    return vault.fingerprint(f"{new.traits.account} {len(versions)}")
 
 
 def _schedule(version: DestinationVersion) -> None:
@@ -143,4 +220,6 @@ def _titles(connector: Connector, title: object) -> dict[str, str]:
         if len(connector.actions) > 1:
             raise Invalid("is for a destination with one action")
         has_amount, has_recipient = connector.traits.amounts is Amounts.DECLARED, connector.traits.names_resources
-        return {connector.actions[0]: check_template(title, has_amount=has_amount, has_recipient=has_recipient)}
+        return {
+            next(iter(connector.actions)): check_template(title, has_amount=has_amount, has_recipient=has_recipient)
+        }

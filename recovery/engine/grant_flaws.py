@@ -6,11 +6,12 @@ from dataclasses import dataclass
 from dataclasses import field as attribute
 from enum import Enum, auto
 
-from ledger import destinations as stored
 from ledger.errors import Invalid
 from ledger.grants.resources import ANYTHING
 from ledger.grants.terms import Terms
 from ledger.models import DestinationVersion
+from ledger.wording import spoken
+from recovery.connectors.actions import NamedActions
 from recovery.connectors.base import Amounts
 from recovery.engine import destinations
 
@@ -35,19 +36,20 @@ def find(terms: Terms, versions: Mapping[str, DestinationVersion]) -> Iterator[F
     """`versions` has the current one of each destination in the terms, by name."""
     for position, allowance in enumerate(terms.allow):
         for pattern in [] if ANYTHING in allowance.resources else allowance.resources:
-            if why := why_unmatched(versions[allowance.destination], pattern):
+            if why := why_unmatched(versions[allowance.destination], pattern, allowance.action):
                 yield Flaw(Kind.PATTERN, why, f"allow.{position}.resources")
-    amounts = {each.destination: _amounts(versions[each.destination]) for each in terms.allow}
-    limits_nothing = terms.max_amount is not None and Amounts.DECLARED not in amounts.values()
-    for name in dict.fromkeys(each.destination for each in terms.allow if each.resources):
-        version, label = versions[name], versions[name].destination.label
-        if amounts[name] is Amounts.DECLARED:
+    traits = [destinations.action(versions[each.destination], each.action).traits for each in terms.allow]
+    limits_nothing = terms.max_amount is not None and all(each.amounts is not Amounts.DECLARED for each in traits)
+    usable = [(each, found) for each, found in zip(terms.allow, traits, strict=True) if each.resources]
+    named = ((_label(versions[each.destination], each.action), found.amounts, found.currency) for each, found in usable)
+    for label, amounts, currency in dict.fromkeys(named):
+        if amounts is Amounts.DECLARED:
             if not terms.max_amount:
                 why = f"each action through {label} moves money, and none is allowed. Renewing it can allow some"
                 yield Flaw(Kind.NO_MONEY, why, "max_amount")
-            elif (currency := only_currency(version)) and currency not in terms.max_amount:
+            elif currency and currency not in terms.max_amount:
                 yield Flaw(Kind.LIMIT, f"{label} moves only {currency}, and none of that is allowed", "max_amount")
-        elif amounts[name] is Amounts.UNDECLARED and limits_nothing:
+        elif amounts is Amounts.UNDECLARED and limits_nothing:
             cure = "Name the field with the amount in its settings, or use a grant with no limit on money"
             yield Flaw(Kind.LIMIT, f"{label} does not say how much money an action moves. {cure}", "max_amount")
 
@@ -58,11 +60,12 @@ def refuse(flaws: Iterable[Flaw]) -> None:
         raise Invalid(f"can never apply: {flaw.why}", field=flaw.field)
 
 
-def why_unmatched(version: DestinationVersion, pattern: str) -> str:
-    """Blank unless no operation there can have a resource that matches."""
+def why_unmatched(version: DestinationVersion, pattern: str, action: str = "") -> str:
+    """Blank unless no operation there, or none of that action, can have a resource that matches."""
     if pattern == ANYTHING:
         return ""
     label, start, quoted = version.destination.label, pattern.partition("*")[0], f"“{pattern[:100]}”"
+    connector = destinations.action(version, action) if action else destinations.connector(version)
     match version.destination.kind:
         case "email" if not _ADDRESS.fullmatch(pattern):
             return f"{quoted} is not one address for {label}, nor a pattern such as *@acme.example"
@@ -70,17 +73,13 @@ def why_unmatched(version: DestinationVersion, pattern: str) -> str:
             return f"{quoted} is not a path inside {label}, such as 2026/report.md or 2026/*"
         case "stripe" if not any(each.startswith(start[: len(each)]) for each in ("cus_", "guest")):
             return f"{quoted} is not the id of a customer at {label}, which starts with cus_"
-        case _ if not destinations.connector(version).traits.names_resources:
+        case _ if not connector.traits.names_resources:
             cure = "Name the field that says so in its settings, or allow * for anything"
-            return f"{label} does not say whom an action is for. {cure}"
+            return f"{_label(version, action)} does not say whom an action is for. {cure}"
         case _:
             return ""
 
 
-def only_currency(version: DestinationVersion) -> str:
-    """Blank unless its settings fix the currency of all that it moves."""
-    return str(stored.decrypt_config(version.encrypted_config).get("currency") or "").upper()
-
-
-def _amounts(version: DestinationVersion) -> Amounts:
-    return destinations.connector(version).traits.amounts
+def _label(version: DestinationVersion, action: str) -> str:
+    is_named = action and isinstance(destinations.connector(version), NamedActions)
+    return f"“{spoken(action)}” in {version.destination.label}" if is_named else version.destination.label

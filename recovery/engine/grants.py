@@ -33,7 +33,7 @@ def create(*, terms: Terms, holder: Account, by: Account, standing: bool) -> Gra
         with inside(f"allow.{position}"):
             if (name := allowance.destination) not in versions:
                 versions[name] = stored.current_version(stored.named(name))
-            destinations.check_action(versions[name].destination, allowance.action)
+            destinations.check_action(versions[name], allowance.action)
     grant_flaws.refuse(each for each in grant_flaws.find(terms, versions) if each.kind != grant_flaws.Kind.NO_MONEY)
     return changes.create(terms=terms, holder=holder, by=by, standing=standing)
 
@@ -132,9 +132,21 @@ def assess(need: coverage.Need, around: Surroundings, now: datetime) -> coverage
 
 
 def _amount_is_unreadable(operation: Operation, around: Surroundings) -> bool:
-    """A limit on money where no destination of the grant says how much it moves would look kept and never be."""
-    terms, traits = coverage.terms_of(around.grant_version), destinations.connector(around.destination_version).traits
+    """A limit on money where no action of the grant says how much it moves would look kept and never be."""
+    terms, traits = (
+        coverage.terms_of(around.grant_version),
+        destinations.action(around.destination_version, operation.action).traits,
+    )
     if operation.money or terms.max_amount is None or traits.amounts is Amounts.NONE:
         return False
-    others = {each.destination for each in terms.allow} - {operation.destination.name}
-    return not any(destinations.current(stored.named(name))[1].traits.amounts is Amounts.DECLARED for name in others)
+    for name, actions in terms.actions.items():
+        is_here = name == operation.destination.name
+        whole = destinations.connector(
+            around.destination_version if is_here else stored.current_version(stored.named(name))
+        )
+        others = (each for each in actions if each in whole.actions and not (is_here and each == operation.action))
+        if whole.traits.amounts is Amounts.DECLARED and any(
+            whole.of(each).traits.amounts is Amounts.DECLARED for each in others
+        ):
+            return False
+    return True

@@ -17,6 +17,7 @@ from ledger.errors import Rejected
 from ledger.models import Account
 from recovery.agent.outside.progress import OperationStatus
 from recovery.api import calls, waiting
+from recovery.connectors.results import Reading
 from recovery.mcp import tools
 
 T = TypeVar("T")
@@ -35,6 +36,8 @@ async def serve(account: Account, scope: Any, receive: Any, send: Any) -> None:
             )
         except Rejected as error:  # the one case in which the model should change its call and try again
             return types.CallToolResult(content=[types.TextContent(text=f"Not carried out. {error}")], is_error=True)
+        if isinstance(called, Reading):
+            return tools.read_result(called)
         told = await _in_thread(tools.result, called, account)
         if params.name != tools.STATUS_TOOL and told["status"] == OperationStatus.WORKING:
             await waiting.wait(called.operation_id, [OperationStatus.WORKING], ends - time.monotonic())

@@ -4,6 +4,7 @@ Clients and models retry after an error, perhaps under a new key. So waiting, a 
 """
 
 import json
+from dataclasses import replace
 from typing import Any
 from uuid import UUID
 
@@ -17,11 +18,13 @@ from ledger.inputs import Input, Line, Name
 from ledger.models import Account, Change, Operation
 from ledger.models.operations import BULKY
 from recovery.agent import reading
-from recovery.agent.outside import calling, proposing
+from recovery.agent.outside import calling, drafts, proposing, reads
 from recovery.agent.outside.calling import Called
 from recovery.agent.outside.progress import OperationStatus
 from recovery.api import shapes
+from recovery.connectors.base import Connector
 from recovery.connectors.coercion import as_text
+from recovery.connectors.results import Reading
 from recovery.engine import destinations
 from recovery.engine.twins import finding, wording
 from recovery.engine.twins.wording import REPEAT_OF
@@ -29,6 +32,7 @@ from recovery.engine.twins.wording import REPEAT_OF
 STATUS_TOOL = "capyweb_status"  # no destination's tool can be named so, since those hold "__"
 _KEY = "business_key"
 _ANSWER_CHARACTERS = 4000
+_READ_CHARACTERS = 100_000
 _PATTERNS_SHOWN = 20
 _KEY_SCHEMA = {
     "type": "string",
@@ -62,20 +66,26 @@ class _Asked(_Named):
 def offered(account: Account) -> list[types.Tool]:
     """An agent's own tools are left out: it runs those itself."""
     patterns: dict[tuple[str, str], list[str]] = {}
+    spent: dict[tuple[str, str], list[str]] = {}  # of grants that have room only for reads
     with reading.snapshot():
         now = clock.now()
         for grant in proposing.standing_grants(account):
             base = coverage.base_version(grant)
             terms = coverage.terms_of(base)
             is_spent = terms.max_operations is not None and grant.operations_used >= terms.max_operations
-            if base.change == Change.ISSUED and now < terms.expires_at and not is_spent:
+            if base.change == Change.ISSUED and now < terms.expires_at:
                 for each in terms.allow:
-                    patterns.setdefault((each.destination, each.action), []).extend(each.resources)
-        found = [_tool(name, action, allowed) for (name, action), allowed in sorted(patterns.items()) if allowed]
-    return [*filter(None, found), _status_tool()]
+                    (spent if is_spent else patterns).setdefault((each.destination, each.action), []).extend(
+                        each.resources
+                    )
+        found = []
+        for key, connector in destinations.offered_to_models(sorted(patterns | spent)).items():
+            if allowed := patterns.get(key, []) + (spent.get(key, []) if connector.reads else []):
+                found.append(_tool(*key, connector, allowed))
+    return [*found, _status_tool()]
 
 
-def call(name: str, given: dict[str, Any], account: Account, *, wait: float = 0) -> Called:
+def call(name: str, given: dict[str, Any], account: Account, *, wait: float = 0) -> Called | Reading:
     """Raises `Rejected`, in words for the model."""
     with inside("arguments"):
         arguments = exact_json.loads(json.dumps(given))
@@ -87,18 +97,23 @@ def call(name: str, given: dict[str, Any], account: Account, *, wait: float = 0)
             return Called(operation_id)
         raise Invalid("You have made no call with this key to this destination.")
 
-    key = inputs.parse(_Named, {_KEY: arguments.pop(_KEY)} if _KEY in arguments else {}).business_key
-    follows = _followed(arguments.pop(REPEAT_OF, None))
     destination, _, action = name.rpartition("__")
     try:
-        request = inputs.parse(
-            proposing.NewOperation, {"destination": destination, "action": action, "key": key, "arguments": {}}
-        )
+        wanted = inputs.parse(reads.NewRead, {"destination": destination, "action": action})
         connector = destinations.current(stored.named(destination))[1]
     except Invalid:
         connector = None
     if connector is None or connector.sent_by_agent or action not in connector.actions:
         raise Invalid("There is no such tool.")
+    if connector.of(action).reads:
+        arguments.pop(_KEY, None)  # a model that gives one to every other tool may give one here
+        found = reads.read(wanted.model_copy(update={"arguments": arguments}), by=account)
+        assert found
+        return found
+
+    key = inputs.parse(_Named, {_KEY: arguments.pop(_KEY)} if _KEY in arguments else {}).business_key
+    follows = _followed(arguments.pop(REPEAT_OF, None))
+    request = drafts.NewOperation(destination=destination, action=action, key=key, arguments={})
     request = request.model_copy(update={"arguments": dict(connector.fill_in(action, arguments, _no_artifact))})
     if follows and not reading.operations_for(account).filter(id=follows).exists():
         raise Invalid("is not the id of one of your calls. Leave it out, unless you were given one", field=REPEAT_OF)
@@ -113,6 +128,14 @@ def result(called: Called, account: Account) -> dict[str, Any]:
     if answer := operation.answer:
         told["answer"] = answer[:_ANSWER_CHARACTERS] + ("…" if len(answer) > _ANSWER_CHARACTERS else "")
     return told | ({"note": note} if note else {})
+
+
+def read_result(found: Reading) -> types.CallToolResult:
+    """A failure is an error here, since trying a read again does no harm."""
+    text = found.text if found.ok else f"{found.summary} {found.text}".strip()
+    if (left_out := len(text) - _READ_CHARACTERS) > 0:
+        text = f"{text[:_READ_CHARACTERS]}\n[{left_out} characters are left out. To see them, ask for less at a time.]"
+    return types.CallToolResult(content=[types.TextContent(text=text)], is_error=not found.ok)
 
 
 def _followed(given: object) -> UUID | None:
@@ -137,19 +160,21 @@ def _note(called: Called, status: OperationStatus) -> str:
     return " ".join(notes)
 
 
-def _tool(destination: str, action: str, patterns: list[str]) -> types.Tool | None:
-    if not (connector := destinations.offered_to_models(destination)):
-        return None
+def _tool(destination: str, action: str, connector: Connector, patterns: list[str]) -> types.Tool:
     tool, patterns = connector.plain_tool(action), list(dict.fromkeys(patterns))
     allowed = ", ".join(patterns[:_PATTERNS_SHOWN]) + (" and more" if len(patterns) > _PATTERNS_SHOWN else "")
+    if connector.reads:
+        return types.Tool(
+            name=f"{destination}__{action}",
+            description=f"{tool.description} It only reads, and is allowed for: {allowed}.",
+            input_schema=tool.schema,
+            annotations=types.ToolAnnotations(read_only_hint=True, open_world_hint=True),
+        )
+    properties = {**tool.properties, _KEY: _KEY_SCHEMA, REPEAT_OF: _REPEAT_OF_SCHEMA}
     return types.Tool(
         name=f"{destination}__{action}",
         description=f"{tool.description} It is allowed for: {allowed}. {_AFTERWARDS}",
-        input_schema={
-            "type": "object",
-            "properties": {**tool.properties, _KEY: _KEY_SCHEMA, REPEAT_OF: _REPEAT_OF_SCHEMA},
-            "required": [_KEY, *tool.required],
-        },
+        input_schema=replace(tool, properties=properties, required=(_KEY, *tool.required)).schema,
         annotations=types.ToolAnnotations(read_only_hint=False, idempotent_hint=True, open_world_hint=True),
     )
 

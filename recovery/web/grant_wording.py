@@ -6,6 +6,7 @@ from ledger.grants import resources
 from ledger.grants.terms import Allowance, Terms
 from ledger.models import Account, Destination, Grant
 from ledger.money import Money
+from ledger.wording import spoken
 from recovery.web import words
 
 
@@ -35,6 +36,8 @@ def reach(destination: Destination, action: str, patterns: Sequence[str], *, mos
         return doing(destination, action, whom or ("no file" if is_folder else "nobody"))
     if is_folder or destination.kind in ("email", "stripe"):
         return doing(destination, action, "any file" if is_folder else "anyone")
+    if is_named(destination, action):
+        return f"use “{spoken(action)}” through {destination.label}"
     return f"{action} anything through {destination.label}"
 
 
@@ -46,7 +49,14 @@ def doing(destination: Destination, action: str, whom: str) -> str:
 
 def verb(destination: Destination, action: str) -> str:
     """What comes before a resource: one emails a customer, refunds a customer, and sends to a customer."""
+    if is_named(destination, action):
+        return f"use “{spoken(action)}” for"
     return {"email": "email", "stripe": action}.get(destination.kind, f"{action} to")
+
+
+def is_named(destination: Destination, action: str) -> bool:
+    """Its owner chose the action's name, which need not be a verb."""
+    return action != "send" and destination.kind not in ("files", "stripe")
 
 
 def times(most: int) -> str:

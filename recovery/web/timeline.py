@@ -56,6 +56,7 @@ _SENTENCES = {
     "question.withdrawn": "The question was withdrawn. {because}",
     "question.decided": "{actor} {decision}.",
     "decision.withdrawn": "The decision no longer counts, and was not acted on. {because}",
+    "action.read": "It used {action} to read from {destination}.",
     "source.named": "{actor} told it to read {source} from {path} in {destination}.",
     "source.stored": "Version {version} of {source} was saved for it to read.",
     "source.failed": "{source} could not be read.",

@@ -39,10 +39,10 @@ def shown_with(question: Question, viewer: Account) -> EarlierAction | None:
 
 
 def _can_be_declared_safe(question: Question) -> bool:
-    """Only a web service has that setting, and it is never suggested for money."""
+    """Only a web service has that setting, and it is never suggested for money, nor for all of its named actions."""
     operation = question.operation
     is_a_repeat = question.twin_reason in (Reason.MAY_REPEAT, Reason.SECOND_ONE, Reason.PUT_BACK, Reason.OTHER_AGENT)
-    return is_a_repeat and operation.destination.kind == "http" and not operation.money
+    return is_a_repeat and (operation.destination.kind, operation.action) == ("http", "send") and not operation.money
 
 
 def _comparison(operation: Operation, twin: Operation) -> str:

@@ -67,7 +67,7 @@ def propose(task: Task, turn: Turn, destination: Destination, action: str, argum
     known = turn.known
     if task.corrections.count() > known.corrections:
         raise Conflict("The owner has added a correction since. Read it, and change your work to follow it.")
-    connector, read = destinations.current(destination)[1], _Reader(task)
+    connector, read = destinations.current_action(destination, action), _Reader(task)
     follows = _followed(task, arguments.get(REPEAT_OF))
     arguments = connector.fill_in(action, {name: arguments[name] for name in arguments if name != REPEAT_OF}, read)
     if read.versions and turn.tool_calls.filter(name="write_artifact", failed=True).exists():

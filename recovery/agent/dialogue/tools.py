@@ -9,18 +9,18 @@ from typing import Any
 from django.db import Error as DatabaseError
 from django.db import transaction
 
-from ledger import clock, exact_json
+from ledger import clock, exact_json, instance
 from ledger import destinations as stored
 from ledger.errors import Conflict, Invalid, Rejected
 from ledger.grants import coverage
-from ledger.models import Destination, Task
+from ledger.models import Destination, DestinationVersion, Task
 from ledger.tasks import Claim
 from recovery.agent.checkpoint import Checkpoint
 from recovery.agent.dialogue import actions, workbench
 from recovery.agent.dialogue.models import Plan, ToolCall
 from recovery.agent.escalation import signals
 from recovery.connectors.base import Arguments, Tool
-from recovery.engine import destinations
+from recovery.engine import destinations, reads
 from recovery.engine.models import Step
 from recovery.engine.twins import identities, wording
 from recovery.runtime import live
@@ -71,8 +71,10 @@ _BUILTINS = {
 
 def offered(point: Checkpoint, plan: Plan) -> list[dict[str, Any]]:
     granted = dict.fromkeys((each["destination"], each["action"]) for each in point.next.grant.allow)
-    connectors = {(name, action): destinations.offered_to_models(name) for name, action in granted}
-    found = {f"{name}__{action}": _repeatable(each.tool(action)) for (name, action), each in connectors.items() if each}
+    found = {
+        f"{name}__{action}": each.tool(action) if each.reads else _repeatable(each.tool(action))
+        for (name, action), each in destinations.offered_to_models(granted).items()
+    }
     found |= {
         name: builtin.tool for name, builtin in _BUILTINS.items() if builtin.is_offered(point) and builtin.suits(plan)
     }
@@ -82,7 +84,7 @@ def offered(point: Checkpoint, plan: Plan) -> list[dict[str, Any]]:
             "function": {
                 "name": name,
                 "description": tool.description,
-                "parameters": {"type": "object", "properties": dict(tool.properties), "required": list(tool.required)},
+                "parameters": tool.schema,
             },
         }
         for name, tool in found.items()
@@ -94,21 +96,44 @@ def _repeatable(tool: Tool) -> Tool:
 
 
 def carry_out(call: ToolCall, claim: Claim) -> Step | None:
-    """Returns the step to run, if the call is for an action. Nothing here reaches the outside world."""
-    name = call.name.rpartition("__")[0]
+    """Returns the step to run, if the call is for an action that writes. Only a read reaches the outside world."""
+    name, _, action = call.name.rpartition("__")
     if name and (destination := Destination.objects.filter(name=name).first()):
+        version = stored.current_version(destination)
+        if (connector := destinations.action(version, action)).reads and not connector.sent_by_agent:
+            _read(call, claim, version, action)
+            return None
         identities.bring_up_to_date(destination)
-    return _carry_out(call, claim)
+    return _carry_out(call, claim, _dispatch)
+
+
+def _read(call: ToolCall, claim: Claim, version: DestinationVersion, action: str) -> None:
+    """It is logged before it leaves. If the worker dies before the result is stored, it is read again."""
+    admitted: list[reads.Read] = []
+
+    def admit(task: Task, call: ToolCall) -> None:
+        read = reads.Read(version=version, action=action, arguments=_arguments(call))
+        grants = [(task.grant, coverage.base_version(task.grant))]
+        reads.admit(read, grants, now=clock.now(), is_paused=instance.is_paused(), task=task)
+        admitted.append(read)
+
+    def store(task: Task, call: ToolCall) -> None:
+        call.result = workbench.what_was_read(task, found)
+
+    _carry_out(call, claim, admit)
+    if admitted:
+        found = reads.perform(admitted[0], by_task=claim.task_id)
+        _carry_out(call, claim, store)
 
 
 @transaction.atomic
-def _carry_out(call: ToolCall, claim: Claim) -> Step | None:
+def _carry_out(call: ToolCall, claim: Claim, run: Callable[[Task, ToolCall], None]) -> Step | None:
     task = claim.lock()
     if task.finished:
         return None
     try:
         with transaction.atomic():
-            _dispatch(task, call)
+            run(task, call)
     except Rejected as error:
         call.result, call.failed = exact_json.dumps({"error": f"Not carried out. {error}"}), True
     except DatabaseError:

@@ -17,8 +17,10 @@ from recovery.agent.workspace import artifacts, sources, staleness
 from recovery.agent.workspace.models import RECIPIENTS
 from recovery.agent.workspace.names import FileName
 from recovery.connectors.base import Arguments
+from recovery.connectors.results import Reading
 from recovery.connectors.wording import brief
 
+_LONGEST_READ = 100_000  # characters, however large the window
 _Arguments = TypeVar("_Arguments", bound=Input)
 
 
@@ -79,6 +81,15 @@ def write_artifact(task: Task, call: ToolCall, arguments: Arguments, now: dateti
 def withdraw_action(task: Task, call: ToolCall, arguments: Arguments, now: datetime) -> str:
     actions.withdraw(task, _parse(_Withdraw, arguments).step, now)
     return exact_json.dumps({"message": "Withdrawn. It will not be sent."})
+
+
+def what_was_read(task: Task, found: Reading) -> str:
+    """The result of an action that only reads: a third of the window at most."""
+    plan, text = Plan.objects.get(task=task), found.text if found.ok else f"{found.summary} {found.text}"
+    shown = tokens.start_of(text[:_LONGEST_READ], window.room(plan, endpoints.current(plan.at_work_id)) // 3)
+    if left_out := len(text) - len(shown):
+        shown += f"\n[{left_out} characters are left out. To see them, ask for less at a time.]"
+    return storable(shown) or "[It is empty.]"
 
 
 def require_nothing_unseen(task: Task, call: ToolCall) -> None:

@@ -96,7 +96,7 @@ def renew(*, operation_id: UUID, fence: int, by: Account) -> Lease:
 
     def act(operation: Operation, now: datetime, around: Surroundings) -> Lease:
         attempt = _attempt(operation, fence)
-        length = destinations.current(operation.destination)[1].traits.timeout
+        length = destinations.current_action(operation.destination, operation.action).traits.timeout
         held = attempt.in_flight and now < attempt.began_at + LONGEST_ATTEMPT
         if held or attempt.ending == Ending.INTERRUPTED:
             if attempt.cleared_by or (not held and situation.read(operation, now).facts.allowed):

@@ -3,8 +3,9 @@
 from dataclasses import dataclass
 from uuid import UUID
 
+from ledger import destinations as stored
 from ledger import sql
-from ledger.models import Account, Attempt, Destination, Evidence, Operation, Role, Task
+from ledger.models import Account, Attempt, Evidence, Operation, Role, Task
 from ledger.models.operations import BULKY
 from recovery.agent import history, reading
 from recovery.agent.outside.progress import HOLDUPS, Holdups
@@ -13,7 +14,7 @@ _OPERATION, _TASK = (
     sql.Columns(Operation, "operation", without=BULKY),
     sql.Columns(Task, "task", without=["goal"]),
 )
-_DESTINATION = sql.Columns(Destination, "destination")
+_DESTINATION = stored.columns_for("operation.action")
 _ATTEMPT, _EVIDENCE = sql.Columns(Attempt, "attempt"), sql.Columns(Evidence, "evidence")
 # One row for each piece of evidence, and one for each attempt that has none. Only the first holds the arguments.
 _READ = f"""

@@ -15,7 +15,7 @@ from ledger.errors import Forbidden
 from ledger.grants import coverage
 from ledger.grants.coverage import Gap
 from ledger.inputs import NOT_BLANK, Input, Line, Name, Prose
-from ledger.models import Account, Destination, DestinationVersion, Grant, GrantVersion, Operation, Price, Task
+from ledger.models import Account, DestinationVersion, Grant, GrantVersion, Operation, Price, Task
 from ledger.models.tasks import ONE_OPERATION
 from recovery.agent import flooding
 from recovery.engine import grants
@@ -24,8 +24,8 @@ from recovery.engine.operations import proposing
 from recovery.engine.reconcile import post_restore
 from recovery.runtime.wakeups import wake
 
-_DESTINATION, _VERSION = sql.Columns(Destination, "destination"), sql.Columns(DestinationVersion, "version")
-_GRANT, _BASE = sql.Columns(Grant, "grant"), sql.Columns(GrantVersion, "base")
+_DESTINATION, _VERSION = stored.columns_for("$4::text"), stored.version_columns("version")
+_GRANT, _BASE = sql.Columns(Grant, "grant"), sql.Columns(GrantVersion, "base", only_if_small="terms")
 _PRICE = sql.Columns(Price, "price")
 # One row for each standing grant of the agent.
 _CONTEXT = f"""
@@ -113,7 +113,7 @@ class Draft:
 
 def read_context(request: NewOperation, by: Account) -> Context:
     asked_at = time.monotonic()
-    rows = [iter(row) for row in sql.run(_CONTEXT, request.destination, by.id, request.key)]
+    rows = [iter(row) for row in sql.run(_CONTEXT, request.destination, by.id, request.key, request.action)]
     if not rows:
         raise stored.no_such(request.destination)
     joined = [(_GRANT.take_if_joined(row), _BASE.take_if_joined(row)) for row in rows]

@@ -1,50 +1,63 @@
 from collections.abc import Mapping
 from datetime import timedelta
-from typing import Any
+from typing import Any, Self
 
 from ledger import exact_json
 from ledger.inputs import Line, parse
+from ledger.wording import spoken
+from recovery.connectors import schemas
 from recovery.connectors.base import (
     Arguments,
-    Connector,
     Description,
     LastCheck,
     Prepared,
-    ReadArtifact,
     Request,
-    Tool,
     Traits,
 )
 from recovery.connectors.fields import Lease
-from recovery.connectors.identity import Identity, Scope, canonical
+from recovery.connectors.free_form import FreeFormConnector, merged
 from recovery.connectors.reach import Reach
 from recovery.connectors.results import CannotTell, LookupResult, NotSent, Probe, SendResult
 from recovery.connectors.wording import brief, labelled, listed
 
 
-class Config(Reach):
-    description: Line = "Run the agent's own tool"
+class Settings(Reach):
     lease_seconds: Lease = timedelta(seconds=30)
 
 
-class AgentConnector(Connector):
+class Config(Settings):
+    description: Line = "Run the agent's own tool"
+
+
+class ActionConfig(Settings):
+    reads: bool = False  # type: ignore[assignment]
+
+
+class AgentConnector(FreeFormConnector):
     """Only reads the arguments. It declares no key window and no settle time, so only a person allows a retry."""
 
-    actions = ("send",)
     sent_by_agent = True
 
-    def __init__(self, config: Mapping[str, Any]) -> None:
-        self._config = settings = parse(Config, config)
+    def __init__(self, config: Mapping[str, Any], action: str = "") -> None:
+        settings: Settings = parse(ActionConfig, config) if action else parse(Config, config)
         settings.check_money()
-        self._what = brief(settings.description.strip().rstrip("."))
+        self.adopt(settings)
+        self._config = settings
+        self._what = spoken(action).capitalize() or brief(settings.description.strip().rstrip("."))
         self.traits = Traits(
             timeout=settings.lease_seconds,
             account="agent",
             amounts=settings.amounts,
+            currency=(settings.currency or "").upper(),
             names_resources=settings.resource_field is not None,
         )
 
+    @classmethod
+    def for_action(cls, name: str, inherited: Mapping[str, Any], own: Mapping[str, Any]) -> Self:
+        return cls(merged(inherited, own), name)
+
     def prepare(self, *, operation_id: str, action: str, arguments: Arguments) -> Prepared:
+        schemas.check_arguments(self.schema or {}, arguments)
         resources = self._config.resources(arguments)
         return Prepared(
             content=exact_json.dumps(dict(arguments)).encode(),
@@ -71,12 +84,3 @@ class AgentConnector(Connector):
 
     def probe(self, deadline: float) -> Probe:
         return Probe(True, "There is nothing to test, since the agent runs it. It needs a standing grant for that.")
-
-    def tool(self, action: str) -> Tool:
-        raise NotImplementedError("no model is offered this")
-
-    def fill_in(self, action: str, arguments: Arguments, read: ReadArtifact) -> Arguments:
-        return arguments
-
-    def identify(self, action: str, arguments: Arguments) -> Identity:
-        return Identity(canonical(arguments), Scope.ARGUMENTS)

@@ -10,7 +10,7 @@ from pydantic import AfterValidator, Field, PlainValidator
 
 from ledger import exact_json
 from ledger.errors import Invalid, inside
-from ledger.inputs import STORABLE, Input, Line, parse
+from ledger.inputs import Input, Line, parse
 from recovery.connectors.base import Request
 from recovery.connectors.fields import Certificate, Settle, Timeout, Window, from_base64
 from recovery.connectors.http.conditions import Conditions, Path, placeholders_in
@@ -141,14 +141,27 @@ class Config(Reach):
     success: Conditions = {}
     failure: Conditions = {}
     marker: Marker | None = None
-    repeats: Literal["safe"] | None = None
+    query: list[Line] | None = Field(default=None, max_length=1000)
+    body_field: Line | None = None
+    encoding: Literal["json", "form"] = "json"
     idempotency: Idempotency | None = None
     lookup: Lookup | None = None
     receipts: Receipts | None = None
-    description: Annotated[str, Field(max_length=4000), STORABLE] = ""
-    key_fields: list[Path] | None = Field(default=None, min_length=1, max_length=100)
     source_url: Url | None = None
     listing: Listing | None = None
+
+    @property
+    def path_fields(self) -> frozenset[str]:
+        """The arguments that are in the address alone."""
+        return frozenset()
+
+    @property
+    def has_body(self) -> bool:
+        return True
+
+    @property
+    def sends_all_as_json(self) -> bool:
+        return not (self.path_fields or self.query or self.body_field or self.encoding != "json")
 
     def scope(self, request: Request) -> Scope:
         """What a reply or a record is compared with: the arguments as they were sent, with any marker."""
@@ -196,11 +209,13 @@ class Config(Reach):
         """All that may select whose records a request reaches. Plain headers count: one may name a tenant."""
         credentials = self.account or [_folded(self.secret_headers), _folded(self.lookup_secret_headers)]
         key_header = self.idempotency.header.lower() if self.idempotency else None
-        return exact_json.digest([self.method, [*map(str, self.urls)], key_header, _folded(self.headers), credentials])
+        parts = [self.method, [*map(str, self.urls)], key_header, _folded(self.headers), credentials]
+        layout = [sorted(self.path_fields), self.query, self.body_field, self.encoding]
+        return exact_json.digest(parts if self.sends_all_as_json else [*parts, layout])
 
 
-def read_config(data: Mapping[str, Any]) -> Config:
-    config = parse(Config, data)
+def read_config(data: Mapping[str, Any], shape: type[Config] = Config) -> Config:
+    config = parse(shape, data)
     if any(map(is_from_answer, config.url.placeholders)):
         raise Invalid("cannot use {answer.NAME}: only a lookup has an answer", field="url")
     source = config.source_url

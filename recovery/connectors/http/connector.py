@@ -1,48 +1,54 @@
-import re
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
-from dataclasses import replace
 from datetime import datetime
-from typing import Any
+from typing import Any, Self
 
 from ledger import exact_json
 from ledger.errors import Invalid
 from ledger.money import Money
+from ledger.wording import spoken
+from recovery.connectors import schemas
 from recovery.connectors.base import (
     Arguments,
-    Connector,
     Description,
     LastCheck,
     Prepared,
-    ReadArtifact,
     Request,
-    Tool,
     Traits,
     Webhook,
 )
-from recovery.connectors.coercion import unquoted
-from recovery.connectors.http import fetching, listing, lookup, probing, records, transport, webhooks
+from recovery.connectors.free_form import FreeFormConnector
+from recovery.connectors.http import fetching, layout, listing, lookup, probing, records, transport, webhooks
+from recovery.connectors.http.action_config import read_action
 from recovery.connectors.http.conditions import placeholders_in
-from recovery.connectors.http.config import read_config
-from recovery.connectors.http.placeholders import replaced, require, resolve
-from recovery.connectors.identity import Identity, Likeness, Scope, canonical, folded
-from recovery.connectors.results import CannotTell, Effect, Found, LookupResult, NotSent, Probe, SendResult, Unreadable
+from recovery.connectors.http.config import Config, read_config
+from recovery.connectors.http.placeholders import resolve
+from recovery.connectors.results import (
+    CannotTell,
+    Effect,
+    Found,
+    LookupResult,
+    NotSent,
+    Probe,
+    Reading,
+    SendResult,
+    Unreadable,
+)
 from recovery.connectors.wording import brief, labelled, listed
 
-_IDENTITY_FORMAT = 2  # raise it when `identify` changes, so that stored identities are worked out again
-_ARTIFACT = "$artifact"
-# As a model writes it where it expects a string.
-_QUOTED_ARTIFACT = re.compile(r'\{\s*"\$artifact"\s*:\s*"([^"]+)"\s*\}')
 
+class HttpConnector(FreeFormConnector):
+    destination_only = frozenset({"secret_headers", "ca_certificate", "account", "receipts", "source_url", "listing"})
+    inherited_by_reads = frozenset(
+        {"url", "timeout_seconds", "headers", "secret_headers", "ca_certificate", "encoding"}
+    )
+    writes_only = FreeFormConnector.writes_only | {"incoming", "marker", "idempotency", "lookup", "success", "failure"}
 
-class HttpConnector(Connector):
-    actions = ("send",)
-
-    def __init__(self, config: Mapping[str, Any]) -> None:
-        self._config = settings = read_config(config)
-        self._host = brief(settings.url.origin.host)
+    def __init__(self, config: Mapping[str, Any] | Config, action: str = "") -> None:
+        self.config = settings = config if isinstance(config, Config) else read_config(config)
+        self.adopt(settings)
+        self._host, self._what = brief(settings.url.origin.host), spoken(action).capitalize()
         self.secrets = settings.secrets
-        self.identity_settings = [settings.key_fields, settings.amount_field, settings.currency_field, _IDENTITY_FORMAT]
         self.traits = Traits(
             timeout=settings.timeout_seconds,
             account=settings.identity,
@@ -55,17 +61,29 @@ class HttpConnector(Connector):
             has_webhooks=settings.receipts is not None,
             can_list=settings.listing is not None,
             amounts=settings.amounts,
+            currency=(settings.currency or "").upper(),
             names_resources=settings.resource_field is not None,
         )
 
+    @classmethod
+    def for_action(cls, name: str, inherited: Mapping[str, Any], own: Mapping[str, Any]) -> Self:
+        made = cls(read_action(inherited, own), name)
+        lookup = own.get("lookup") or {}
+        if not any(
+            each.get("url") or each.get("secret_headers") for each in (own, lookup, lookup.get("fallback") or {})
+        ):
+            made.secrets = ()  # a `path` holds none, however much a part of it may look like a token
+        return made
+
     def prepare(self, *, operation_id: str, action: str, arguments: Arguments) -> Prepared:
         resources, money = self._check(operation_id, arguments)
+        what = self._what or ("Action" if resources else "Action at a web service")
         return Prepared(
             content=exact_json.dumps(self._marked(operation_id, arguments)).encode(),
             resources=resources,
-            summary=f"Action for {listed(resources)}" if resources else "Action at a web service",
+            summary=f"{what} for {listed(resources)}" if resources else what,
             money=money,
-            incoming=self._config.incoming,
+            incoming=self.config.incoming,
         )
 
     def send(self, request: Request, last_check: LastCheck) -> SendResult:
@@ -74,23 +92,23 @@ class HttpConnector(Connector):
         except Invalid as error:
             summary = f"The destination's settings have changed and no longer fit this action: {brief(str(error))}."
             return NotSent(summary, needs_person=True)
-        return transport.send(self._config, request, last_check)
+        return transport.send(self.config, request, last_check)
 
     def look_up(self, request: Request, answer: bytes | None) -> LookupResult:
-        if self._config.lookup is None:
+        if self.config.lookup is None:
             return CannotTell("Capyweb cannot check this by itself.")
-        return lookup.look_up(self._config, self._config.lookup, request, answer)
+        return lookup.look_up(self.config, self.config.lookup, request, answer)
 
     def match_key(self, request: Request) -> str:
-        return lookup.match_key(self._config, request)
+        return lookup.match_key(self.config, request)
 
     def read_webhook(self, headers: Mapping[str, str], body: bytes) -> Webhook | None:
-        assert self._config.receipts
-        return webhooks.read(self._config.receipts, headers, body)
+        assert self.config.receipts
+        return webhooks.read(self.config.receipts, headers, body)
 
     def judge_webhook(self, webhook: Webhook, request: Request) -> Found | None:
-        assert self._config.receipts
-        return webhooks.judge(self._config.receipts, webhook, self._config.scope(request))
+        assert self.config.receipts
+        return webhooks.judge(self.config.receipts, webhook, self.config.scope(request))
 
     def describe(self, *, operation_id: str, action: str, arguments: Arguments) -> Description:
         with suppress(Invalid):  # the marker may have been set up since, in a field that has no room for it
@@ -102,69 +120,47 @@ class HttpConnector(Connector):
         )
 
     def probe(self, deadline: float) -> Probe:
-        return probing.probe(self._config, deadline)
+        return probing.probe(self.config, deadline)
 
-    def tool(self, action: str) -> Tool:
-        plain = self.plain_tool(action)
-        how = f'A value {{"{_ARTIFACT}": NAME}} is replaced by that artifact\'s text.'
-        return replace(plain, description=f"{plain.description} {how}")
+    def check_read(self, arguments: Arguments) -> tuple[str, ...]:
+        return self._check("", arguments)[0]
 
-    def plain_tool(self, action: str) -> Tool:
-        config = self._config
-        meanings = {
-            config.resource_field: "Whom or what the request is for",
-            config.amount_field: 'The amount of money, such as "120.00"',
-            config.currency_field: 'A currency code, such as "USD"',
-        }
-        meanings |= {path: "Identifies the request" for path in config.key_fields or [] if path not in meanings}
-        properties = {
-            path.partition(".")[0]: {
-                "type": "object" if "." in path else "string",
-                "description": f"{path}: {meaning}" if "." in path else meaning,
-            }
-            for path, meaning in meanings.items()
-            if path
-        }
-        how = "The arguments are its JSON body, and may have more fields."
-        description = f"{config.description or 'Send a request to a web service.'} {how}"
-        return Tool(description, properties, required=tuple(properties))
+    def read(self, arguments: Arguments, deadline: float) -> Reading:
+        return fetching.read(self.config, arguments, deadline)
 
-    def fill_in(self, action: str, arguments: Arguments, read: ReadArtifact) -> Arguments:
-        # Other fields are free-form, so text there that looks like JSON may be meant as text.
-        nested = {name for name, schema in self.plain_tool(action).properties.items() if schema["type"] == "object"}
-        return {name: _filled(unquoted(value) if name in nested else value, read) for name, value in arguments.items()}
+    def named_fields(self) -> dict[str | None, str]:
+        named = super().named_fields()
+        in_url = [name.removeprefix("arguments.") for name in self.config.url.placeholders if name != "operation_id"]
+        return named | {path: "Goes into the address" for path in in_url if path not in named}
 
-    def identify(self, action: str, arguments: Arguments) -> Identity:
-        key_fields, is_safe = self._config.key_fields, self._config.repeats == "safe"
-        if not key_fields:
-            return Identity(canonical(self._with_plain_money(arguments)), Scope.ARGUMENTS, is_safe)
-        values = canonical(folded([require(self._with_plain_money(arguments), path) for path in key_fields]))
-        for path in (path for path, value in zip(key_fields, values, strict=True) if value in ("", None)):
-            raise Invalid("identifies the request, so it must not be empty", field=path)
-        return Identity(values, Scope.OWNER, is_safe)
-
-    def compare(self, action: str, ours: Arguments, theirs: Arguments, their_record: Callable[[], bytes]) -> Likeness:
-        ours, theirs = self._with_plain_money(ours), self._with_plain_money(theirs)
-        for path in self._config.key_fields or ():
-            if canonical(require(ours, path)) != canonical(require(theirs, path)):
-                return Likeness.UNCERTAIN  # "inv-7" is "INV-7" to most services, and another id to some
-        return super().compare(action, ours, theirs, their_record)
+    def introduction(self) -> str:
+        what = self.description or f"{self._what or 'Send a request to a web service'}."
+        if self.schema is not None:
+            return what
+        if self.config.sends_all_as_json:
+            return f"{what} The arguments are its JSON body, and may have more fields."
+        return f"{what} It may take more fields than these."
 
     def list_effects(self, since: datetime, until: datetime, deadline: float) -> Iterator[Effect]:
-        assert self._config.listing
-        return listing.list_effects(self._config, self._config.listing, since, until, deadline)
+        assert self.config.listing
+        return listing.list_effects(self.config, self.config.listing, since, until, deadline)
 
     def check_source(self, path: str) -> None:
-        fetching.target(self._config, path)
+        fetching.target(self.config, path)
 
     def fetch(self, path: str, deadline: float) -> bytes | Unreadable:
-        return fetching.fetch(self._config, path, deadline)
+        return fetching.fetch(self.config, path, deadline)
 
     def _check(self, operation_id: str, arguments: Arguments) -> tuple[tuple[str, ...], Money | None]:
         """Raises `Invalid` unless the arguments have all that the settings ask of them."""
-        config = self._config
-        scope = {"operation_id": operation_id, "arguments": self._marked(operation_id, arguments)}
-        config.url.render(scope)
+        config = self.config
+        marked = self._marked(operation_id, arguments)
+        scope = {"operation_id": operation_id, "arguments": marked}
+        schemas.check_arguments(self.schema or {}, arguments)
+        if config.sends_all_as_json:
+            config.url.render(scope)
+        else:
+            layout.lay_out(config, operation_id, marked)
         for name in placeholders_in(config.success) + placeholders_in(config.failure):
             resolve(name, scope)
         if config.lookup:
@@ -174,25 +170,4 @@ class HttpConnector(Connector):
         return config.resources(arguments), config.money(arguments)
 
     def _marked(self, operation_id: str, arguments: Arguments) -> dict[str, Any]:
-        return self._config.marker.put(arguments, operation_id) if self._config.marker else dict(arguments)
-
-    def _with_plain_money(self, arguments: Arguments) -> Arguments:
-        """With one spelling of the sum: "120.00" in "usd" is 120 in "USD"."""
-        config, plain = self._config, arguments
-        with suppress(Invalid):
-            if money := config.money(arguments):
-                for path, value in (config.amount_field, money.amount), (config.currency_field, money.currency):
-                    plain = replaced(plain, path.split("."), value) if path else plain
-        return plain
-
-
-def _filled(value: Any, read: ReadArtifact) -> Any:
-    if isinstance(value, str) and (quoted := _QUOTED_ARTIFACT.fullmatch(value)):
-        return read(quoted[1])
-    if isinstance(value, list):
-        return [_filled(each, read) for each in value]
-    if not isinstance(value, dict):
-        return value
-    if list(value) == [_ARTIFACT]:
-        return read(str(value[_ARTIFACT]))
-    return {name: _filled(each, read) for name, each in value.items()}
+        return self.config.marker.put(arguments, operation_id) if self.config.marker else dict(arguments)

@@ -1,7 +1,8 @@
 """Sends one request, and knows whether any of it left."""
 
+from ledger import exact_json
 from recovery.connectors.base import Halted, LastCheck, Request
-from recovery.connectors.http import replies
+from recovery.connectors.http import layout, replies
 from recovery.connectors.http.config import Config
 from recovery.connectors.http.exchange import FAILURES, Exchange, Reply
 from recovery.connectors.http.urls import Origin
@@ -11,11 +12,15 @@ from recovery.connectors.wire import Wire, is_bad_certificate
 
 def send(config: Config, request: Request, last_check: LastCheck) -> SendResult:
     origin = config.url.origin
-    target = config.url.render({"operation_id": request.operation_id, "arguments": request.arguments})
-    headers = config.headers | config.secret_headers | {"Capyweb-Operation": request.operation_id}
+    if config.sends_all_as_json:
+        target = config.url.render({"operation_id": request.operation_id, "arguments": request.arguments})
+        headers, body = dict[str, str](), request.content
+    else:
+        target, headers, body = layout.lay_out(config, request.operation_id, exact_json.loads(request.content))
+    headers = headers | config.headers | config.secret_headers | {"Capyweb-Operation": request.operation_id}
     if config.idempotency:
         headers[config.idempotency.header] = request.operation_id
-    exchange = Exchange(origin, config.method, target, headers, request.content)
+    exchange = Exchange(origin, config.method, target, headers, body)
     reply = transmit(
         origin, exchange, deadline=request.deadline, last_check=last_check, ca_certificate=config.ca_certificate
     )

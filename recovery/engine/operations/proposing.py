@@ -21,7 +21,6 @@ class Target:
 
     def __init__(self, version: DestinationVersion, instance: UUID) -> None:
         self.destination, self._version, self._instance = version.destination, version, instance
-        self._connector = destinations.connector(version)
 
     @classmethod
     def named(cls, name: str) -> "Target":
@@ -32,14 +31,17 @@ class Target:
 
     def prepare(self, *, key: str, action: str, arguments: Arguments) -> proposals.Proposal:
         """The connector, never the caller, says what will be sent, whom it reaches and how much money it moves."""
-        destinations.check_action(self.destination, action)
+        destinations.check_action(self._version, action)
         return self.read(key=key, action=action, arguments=arguments)
 
     def read(self, *, key: str, action: str, arguments: Arguments) -> proposals.Proposal:
         """`prepare`, for an operation that exists already. Its destination may have been archived since."""
         operation_id = proposals.operation_id(self.destination, key, self._instance)
+        connector = destinations.action(self._version, action)
+        if connector.reads:
+            raise Invalid("only reads, so it is no operation. Ask for it with POST /reads", field="action")
         with inside("arguments"):
-            prepared = self._connector.prepare(operation_id=str(operation_id), action=action, arguments=arguments)
+            prepared = connector.prepare(operation_id=str(operation_id), action=action, arguments=arguments)
         return proposals.Proposal(
             id=operation_id,
             version=self._version,
@@ -51,7 +53,7 @@ class Target:
             resources=list(prepared.resources),
             money=prepared.money,
             incoming=prepared.incoming,
-            identity=identities.stored_form(self._connector, action, arguments),
+            identity=identities.stored_form(connector, action, arguments),
         )
 
 

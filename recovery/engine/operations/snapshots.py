@@ -9,8 +9,9 @@ from uuid import UUID
 from psycopg.types.json import Jsonb
 
 from ledger import clock, sql, writes
+from ledger import destinations as stored
 from ledger.grants import coverage
-from ledger.models import Attempt, Destination, DestinationVersion, Event, Grant, GrantVersion, Operation, Task
+from ledger.models import Attempt, DestinationVersion, Event, Grant, GrantVersion, Operation, Task
 from ledger.models.operations import BULKY
 
 
@@ -100,10 +101,10 @@ class Snapshot:
 
 _IF_UNCHANGED = "ledger_lock_if_unchanged($1, $2, $3, $4, $5, $6)"
 _IF_AS_ASSUMED = "ledger_lock_for_new($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11)"
-_DESTINATION_VERSION = sql.Columns(DestinationVersion, "destination_version")
-_GRANT_VERSION = sql.Columns(GrantVersion, "grant_version")
+_DESTINATION_VERSION = stored.version_columns("destination_version")
+_GRANT_VERSION = sql.Columns(GrantVersion, "grant_version", only_if_small="terms")
 _TASK, _GRANT = sql.Columns(Task, "task", without=["goal"]), sql.Columns(Grant, "grant")
-_DESTINATION, _ATTEMPT = sql.Columns(Destination, "destination"), sql.Columns(Attempt, "attempt")
+_DESTINATION, _ATTEMPT = stored.columns_for("operation.action"), sql.Columns(Attempt, "attempt")
 _WHOLE, _BRIEF = sql.Columns(Operation, "operation"), sql.Columns(Operation, "operation", without=BULKY)
 
 _AROUND = f"""

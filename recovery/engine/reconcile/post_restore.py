@@ -43,7 +43,7 @@ def assume_attempt(operation: Operation, now: datetime) -> None:
 def note_stopped(operation: Operation, attempt: Attempt) -> None:
     """A request that the original sent in its last moment has a whole timeout in which to land."""
     if resumed_at := instance.resumed_after_restore_at():
-        timeout = destinations.current(operation.destination)[1].traits.timeout
+        timeout = destinations.current_action(operation.destination, operation.action).traits.timeout
         journal.note_original_stopped(operation, attempt, resumed_at, deadline=resumed_at + timeout)
 
 

@@ -36,7 +36,7 @@ class Situation:
 
 def read(operation: Operation, now: datetime, around: Surroundings | None = None) -> Situation:
     around = around or snapshots.surroundings(operation)
-    version, connector = around.destination_version, destinations.connector(around.destination_version)
+    version, connector = around.destination_version, destinations.action(around.destination_version, operation.action)
     attempts = list(operation.all_attempts)
     changes = ports.planning.changes(operation, version) + (
         [] if connector.sent_by_agent else ordering.changes(operation)

@@ -124,7 +124,8 @@ def _twins(wanted: Wanted, now: datetime, proposed_as: Operation | None) -> list
     if proposed_as:  # a later one that has not started waits for this one, or has passed over it
         is_ahead = Q(created_at__lt=proposed_as.created_at) | Q(effects__gt=0)
         operations = operations.filter(is_ahead).exclude(id=proposed_as.id)
-    operations = operations.select_related("task", "fits").defer(*BULKY, "task__goal").order_by("-created_at")
+    operations = operations.select_related("task", "fits").defer(*BULKY, "task__goal", "fits__encrypted_config")
+    operations = operations.order_by("-created_at")
 
     compared = ((each, _likeness(wanted, each)) for each in operations.filter(alike).iterator(_MOST_TWINS))
     found = dict(islice((pair for pair in compared if pair[1] is not Likeness.UNRELATED), _MOST_TWINS))

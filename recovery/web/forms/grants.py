@@ -1,6 +1,7 @@
 """The terms of a grant, as fields."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from datetime import UTC, datetime, timedelta
 from decimal import Decimal
 from typing import Any
@@ -13,8 +14,9 @@ from ledger.grants import coverage
 from ledger.grants.resources import ANYTHING
 from ledger.grants.terms import Terms
 from ledger.models import Account, Destination, DestinationVersion, Grant, GrantVersion, Role
-from recovery.connectors.base import Amounts
-from recovery.engine import destinations, grant_flaws
+from ledger.wording import spoken
+from recovery.connectors.base import Amounts, Traits
+from recovery.engine import destinations
 from recovery.web import grant_wording as wording
 from recovery.web import words
 from recovery.web.forms.base import Section, SectionedForm, each_line, lines, plain, plain_lines
@@ -25,6 +27,7 @@ _EXAMPLES = {
     "stripe": "Customers' ids, cus_…, one to a line, or * for anyone.",
 }
 _ANY_EXAMPLE = "One to a line, or * for anyone."
+_MOST_UNFOLDED = 6  # actions of one destination
 _TO_THE_MINUTE = "%Y-%m-%dT%H:%M"
 
 
@@ -91,12 +94,12 @@ def _holders() -> list[tuple[str, str]]:
     return [("", "Choose…"), *((each.name, f"{each.name} ({each.role})") for each in accounts)]
 
 
-def _moves_money(version: DestinationVersion) -> bool:
-    return destinations.connector(version).traits.amounts is Amounts.DECLARED
+def _paying(actions: Iterable[Traits]) -> list[Traits]:
+    return [each for each in actions if each.amounts is Amounts.DECLARED]
 
 
-def _only_currency(versions: Sequence[DestinationVersion]) -> str:
-    currencies = {grant_flaws.only_currency(each) for each in versions if _moves_money(each)}
+def _only_currency(actions: Iterable[Traits]) -> str:
+    currencies = {each.currency for each in _paying(actions)}
     return currencies.pop() if len(currencies) == 1 else ""
 
 
@@ -110,25 +113,28 @@ class _Allowing(SectionedForm):
         self, key: str, version: DestinationVersion, action: str, resources: Sequence[str] = (), asks: bool = False
     ) -> None:
         destination, initial = version.destination, "\n".join(resources)
-        if destinations.connector(version).traits.names_resources or set(resources) - {ANYTHING}:
+        connector = destinations.action(version, action)
+        if connector.traits.names_resources or set(resources) - {ANYTHING}:
             label = f"Whom it may {wording.verb(destination, action)} through {destination.label}"
             if destination.kind == "files":
                 label = f"Which files it may write in {destination.label}"
+            if wording.is_named(destination, action):
+                label = f"For whom or what it may use “{spoken(action)}” through {destination.label}"
             field = lines(label=label, initial=initial, help_text=_EXAMPLES.get(destination.kind, _ANY_EXAMPLE))
             field.widget = plain_lines(rows=max(len(resources[:8]), 1))
             field.widget.attrs["placeholder"] = "Not allowed"
         else:
             label = f"It may {wording.reach(destination, action, [ANYTHING])}"
             unchecked = "Its settings do not say whom an action is for, so that cannot be limited."
+            if connector.reads:
+                unchecked = "It only reads, so you are never asked."
             field = forms.CharField(
                 label=label, required=False, initial=initial, help_text=unchecked, widget=_AnythingInput()
             )
-        field.widget.attrs |= {"class": "allowance", "data-moves-money": _moves_money(version)}
+        field.widget.attrs |= {"class": "allowance", "data-moves-money": connector.traits.amounts is Amounts.DECLARED}
         self.actions[key], self.fields[f"allow_{key}"] = (destination.name, action), field
-        self.fields[f"ask_{key}"] = forms.BooleanField(label="Ask me each time", required=False, initial=asks)
-
-    def allowance_names(self) -> tuple[str, ...]:
-        return tuple(f"{part}_{key}" for key in self.actions for part in ("allow", "ask"))
+        if asks or not connector.reads:
+            self.fields[f"ask_{key}"] = forms.BooleanField(label="Ask me each time", required=False, initial=asks)
 
     def allow(self) -> list[dict[str, Any]]:
         return [
@@ -136,7 +142,7 @@ class _Allowing(SectionedForm):
                 "destination": destination,
                 "action": action,
                 "resources": each_line(self.cleaned_data[f"allow_{key}"]),
-                "ask_first": self.cleaned_data[f"ask_{key}"],
+                "ask_first": self.cleaned_data.get(f"ask_{key}", False),
             }
             for key, (destination, action) in self.filled()
         ]
@@ -156,7 +162,7 @@ class TermsForm(_Allowing):
 
     def __init__(self, *args: Any, **options: Any) -> None:
         super().__init__(*args, **options)
-        self.actions, self._versions = {}, {}
+        self.actions, self._labels, self._traits = {}, {}, {}
         for destination in sorted(Destination.objects.all(), key=lambda each: each.label.casefold()):
             version, connector = destinations.current(destination)
             for action in connector.actions if self.offers_own_tools or not connector.sent_by_agent else ():
@@ -164,27 +170,43 @@ class TermsForm(_Allowing):
                 key = f"{destination.id}_{action}"
                 # One that was switched off while this form was open must not drop out of what was typed.
                 if destination.is_on or self.data.get(f"allow_{key}"):
-                    self._versions[destination.name] = version
+                    self._labels[destination.name], self._traits[key] = destination.label, connector.of(action).traits
                     self.add_allowance(key, version, action)
         self.fields |= {
             "max_operations": _count("At most this many actions", help_text="Each email, file or payment is one."),
             "max_amount": _money("At most this much money, in all", help_text="It moves no money without this."),
-            "currency": _currency(_only_currency(list(self._versions.values()))),
+            "currency": _currency(_only_currency(self._traits.values())),
             "expires_at": _Until(clock.now() + self.lasts),
         }
         self.fields["max_amount"].widget.attrs["class"] = "money-limit"
 
+    def allowance_sections(self, title: str, first: str, *last: str) -> Iterator[Section]:
+        """The fields for the actions, between the given ones. A destination with many actions is folded away."""
+        names = defaultdict[str, list[str]](list)
+        for key, (destination, _) in self.actions.items():
+            names[destination] += [f"allow_{key}", f"ask_{key}"]
+        many = {each: tuple(names.pop(each)) for each in list(names) if len(names[each]) > 2 * _MOST_UNFOLDED}
+        shown = (first, *(name for each in names.values() for name in each))
+        yield Section(title, shown if many else (*shown, *last))
+        for destination, fields in many.items():
+            section = Section(f"{self._labels[destination]} ({len(fields) // 2:,} actions)", fields, folded=True)
+            if any(map(self.data.get, fields)):
+                self.unfolded += (section,)
+            yield section
+        if many:
+            yield Section("", last)
+
     def money_names(self) -> tuple[str, ...]:
-        is_wanted = any(map(_moves_money, self._versions.values())) or self.data.get("max_amount")
+        is_wanted = _paying(self._traits.values()) or self.data.get("max_amount")
         return ("max_amount", "currency") if is_wanted else ()
 
     def check_terms(self) -> None:
         data = self.cleaned_data
-        paying = [self._versions[name] for _, (name, _) in self.filled() if _moves_money(self._versions[name])]
+        paying = [self._labels[name] for key, (name, _) in self.filled() if _paying([self._traits[key]])]
         if data.get("max_amount") == 0:
             self.add_error("max_amount", "Enter more than 0. To allow no money, allow no destination that moves any.")
         elif paying and data.get("max_amount", "") is None:
-            where = words.listed(list(dict.fromkeys(each.destination.label for each in paying)))
+            where = words.listed(list(dict.fromkeys(paying)))
             self.add_error("max_amount", f"Say how much. Each action through {where} moves money.")
         elif data.get("max_amount") and data.get("currency") == "":
             self.add_error("currency", "Name the currency of the amount.")
@@ -205,7 +227,7 @@ class IssueForm(TermsForm):
     )
 
     def parts(self) -> Iterator[Section]:
-        yield Section("", ("holder", *self.allowance_names(), *self.money_names(), "max_operations", "expires_at"))
+        yield from self.allowance_sections("", "holder", *self.money_names(), "max_operations", "expires_at")
 
     def clean(self) -> None:
         self.check_terms()
@@ -291,8 +313,11 @@ class RenewForm(SectionedForm):
                 initial=limit if is_short else None,
                 help_text=f"It has room for {room:,f} {currency} now.",
             )
-        used = [grant.destination_versions[each.destination] for each in terms.allow]
-        if not self._first_limits and any(map(_moves_money, used)):
+        used = [
+            destinations.action(grant.destination_versions[each.destination], each.action).traits
+            for each in terms.allow
+        ]
+        if not self._first_limits and _paying(used):
             self.fields["max_amount"] = _money("Allow this much money, in all", help_text="It allows none now.")
             self.fields["currency"] = _currency(_only_currency(used))
 

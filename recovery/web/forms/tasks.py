@@ -5,12 +5,14 @@ import uuid
 from collections import defaultdict
 from collections.abc import Iterator
 from datetime import timedelta
+from functools import cache
 from typing import Any
 
 from django import forms
 from django.core.files.uploadedfile import UploadedFile
 
 from ledger import clock
+from ledger import destinations as stored
 from ledger.grants import coverage
 from ledger.models import Account, Change, Destination, Grant
 from ledger.wording import reveal
@@ -124,7 +126,7 @@ class ModelTaskForm(TermsForm):
 
     def parts(self) -> Iterator[Section]:
         yield Section("", ("goal", "uploads"))
-        yield Section("Whom may it reach?", ("standing_grant", *self.allowance_names(), *self.money_names()))
+        yield from self.allowance_sections("Whom may it reach?", "standing_grant", *self.money_names())
         usually = f"any number of actions, for {self.lasts.days} days"
         yield Section(f"Limits (unless you change them, {usually})", ("max_operations", "expires_at"), folded=True)
         yield Section("When it counts as done", ("must_act", "artifact", "contains", "must_carry"), folded=True)
@@ -183,16 +185,18 @@ class ModelTaskForm(TermsForm):
         return [*_uploaded(data), *(source | {"encoding": data["encoding"] or None} for source in fetched)]
 
     def _usable(self) -> dict[Destination, bool]:
-        """The destinations that the model may use, and whether each can take a file."""
+        """The destinations that the model may write to, and whether each can take a file."""
         key = self.cleaned_data.get("standing_grant")
         allow = coverage.base_version(self._standing[key].grant).terms["allow"] if key else self.allow()
         actions = defaultdict[str, list[str]](list)
+        versions = cache(lambda name: stored.current_version(stored.named(name)))
         for each in allow:
-            actions[each["destination"]].append(each["action"])
+            connector = destinations.action(versions(each["destination"]), each["action"])
+            if not (connector.reads or connector.sent_by_agent):
+                actions[each["destination"]].append(each["action"])
         return {
             each: attainability.can_carry(each, actions[each.name])
             for each in Destination.objects.filter(name__in=actions).order_by("name")
-            if not destinations.is_sent_by_agent(each)
         }
 
     def _check_conditions(self) -> None:

@@ -16,7 +16,7 @@ from ledger.models import Destination, Operation
 from ledger.models.operations import BULKY
 from recovery.agent.forecast import forecasting
 from recovery.agent.forecast.rehearsal import MOST_VISITS
-from recovery.connectors.registry import KINDS
+from recovery.connectors.actions import NamedActions
 from recovery.engine import destinations
 from recovery.notify import channels
 from recovery.web import forecasts
@@ -25,9 +25,10 @@ from recovery.web.forms.destinations import FORMS, HttpForm
 from recovery.web.forms.naming import RenameForm, RetitleForm
 from recovery.web.forms.proof import FALLBACK, LOOKUP
 from recovery.web.rendering import form_page, show_rejection
-from recovery.web.settings import listing, lookup_trial, lost_answers, managing, saving
+from recovery.web.settings import listing, lookup_trial, lost_answers, managing, named_actions, saving
 
 _RETITLE = "Change that first, on the page for renaming it."
+_SHARED = "A setting here holds for each of its actions that does not have its own. Saving keeps the actions."
 _WITH_WEBHOOKS = ("http", "stripe")
 _MOST_REHEARSED = MOST_VISITS // 3  # each takes a review, a pass of its task and a send
 
@@ -70,13 +71,15 @@ def change_destination(request: Request, name: str) -> HttpResponse:
     version, connector = destinations.current(destination)
     before = stored.decrypt_config(version.encrypted_config)
     form = FORMS[destination.kind](request.POST or None, stored=before)
-    if weakness := lost_answers.weakness(destination.kind, before, connector.traits):
+    if weakness := lost_answers.weakness(connector):
         form.unfolded = (LOOKUP, FALLBACK) if "no_fallback" in form.fields else (LOOKUP,)
+    if isinstance(connector, NamedActions):
+        weakness = weakness or _SHARED
     tried = None
     if isinstance(form, HttpForm) and form.is_trial:
         tried = lookup_trial.run(form)
     elif form.is_valid():
-        config = form.settings() | {"title": destinations.title_of(destination)}
+        config = destinations.with_titles(destination, form.settings())
         try:
             _configure(request, destination, config)
         except forecasting.Unannounced as error:
@@ -100,7 +103,9 @@ def test_destination(request: Request, name: str) -> HttpResponse:
 @owner_form
 def manage_destination(request: Request, name: str) -> HttpResponse:
     destination = Destination.objects.get(name=name)
-    form_class = RetitleForm if len(KINDS[destination.kind].actions) == 1 else RenameForm
+    connector = destinations.current(destination)[1]
+    has_one_title = len(connector.actions) == 1 and not isinstance(connector, NamedActions)
+    form_class = RetitleForm if has_one_title else RenameForm
     form = form_class(
         request.POST or None, initial={"name": destination.label, "title": destinations.title_of(destination)}
     )
@@ -108,7 +113,8 @@ def manage_destination(request: Request, name: str) -> HttpResponse:
         try:
             with transaction.atomic():
                 services.rename(destination, form.cleaned_data["name"], by=request.user)
-                destinations.retitle(destination, form.cleaned_data.get("title") or None, by=request.user)
+                if has_one_title:
+                    destinations.retitle(destination, form.cleaned_data.get("title") or None, by=request.user)
         except Rejected as error:
             show_rejection(form, error, {"display_name": "name"})
             destination.refresh_from_db()
@@ -116,6 +122,7 @@ def manage_destination(request: Request, name: str) -> HttpResponse:
             return managing.renamed(request, destination)
     its_own = Operation.objects.filter(destination=destination).select_related("destination").defer(*BULKY)
     context = {
+        "actions": named_actions.listed(destination),
         "example": its_own.order_by("key").last(),
         "unfinished": destinations.waiting_at(destination).count(),
         "channels": [channel.name for channel in channels.using(destination)],
@@ -146,8 +153,8 @@ def _row(request: Request, destination: Destination) -> listing.Row:
     details = {
         "noun": form.noun,
         "address": form.address(config),
-        "after_a_lost_answer": lost_answers.what_follows(destination.kind, config, connector.traits),
-        "weakness": lost_answers.weakness(destination.kind, config, connector.traits),
+        "after_a_lost_answer": lost_answers.what_follows(connector),
+        "weakness": lost_answers.weakness(connector),
         "hook": _hook(request, destination) if connector.traits.has_webhooks else "",
     }
     return listing.Row(destination, 0 if destination.is_on else destinations.waiting_at(destination).count(), details)

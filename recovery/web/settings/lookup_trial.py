@@ -53,7 +53,7 @@ def run(form: HttpForm) -> list[Verdict]:
     form.unfolded += (LOOKUP, TRIAL)
     if not form.is_valid():
         return []
-    settings = form.settings()
+    settings = {name: value for name, value in form.settings().items() if name != "actions"}
     try:
         with inside("config"):
             config, connector = read_config(settings), HttpConnector(settings)
@@ -68,7 +68,7 @@ def run(form: HttpForm) -> list[Verdict]:
     except Invalid as error:
         form.reject_sample(error)
         return []
-    verdicts = [_after_a_lost_answer(trial, config, lost_answers.weakness("http", settings, connector.traits))]
+    verdicts = [_after_a_lost_answer(trial, config, lost_answers.weakness(connector))]
     if trial.answered:
         verdicts.append(_with_the_answer(trial.answered))
     return [_without_secrets(verdict, connector) for verdict in verdicts]

@@ -1,10 +1,9 @@
 """Says what a destination's settings let Capyweb do when an answer is lost."""
 
-from collections.abc import Mapping
-from typing import Any
-
-from recovery.connectors.base import Traits
-from recovery.connectors.http.config import Config, read_config
+from recovery.connectors.actions import NamedActions
+from recovery.connectors.base import Connector
+from recovery.connectors.http.config import Config
+from recovery.connectors.http.connector import HttpConnector
 from recovery.web.words import span
 
 _NEEDS_ANSWER = (
@@ -13,9 +12,11 @@ _NEEDS_ANSWER = (
 )
 
 
-def what_follows(kind: str, config: Mapping[str, Any], traits: Traits) -> str:
+def what_follows(connector: Connector) -> str:
     """Completes the sentence "If its answer is ever lost, "."""
-    http = _http(kind, config)
+    if isinstance(connector, NamedActions):
+        return "what follows depends on the action. Its own page lists them."
+    http, traits = _http(connector), connector.traits
     if traits.key_window and traits.key_window > traits.timeout:
         return f"Capyweb can safely send again, since the service ignores a repeat for {span(traits.key_window)}."
     if http and http.repeats:
@@ -40,13 +41,13 @@ def what_follows(kind: str, config: Mapping[str, Any], traits: Traits) -> str:
     return f"Capyweb looks for {sought}, sends again if it is proven missing, and asks you if it cannot tell."
 
 
-def weakness(kind: str, config: Mapping[str, Any], traits: Traits) -> str:
+def weakness(connector: Connector) -> str:
     """Why its lookup can confirm nothing after a lost answer, and how to mend that. Empty for a sound one, or none."""
-    return traits.lookup_flaw or (_NEEDS_ANSWER if _needs_answer(_http(kind, config)) else "")
+    return connector.traits.lookup_flaw or (_NEEDS_ANSWER if _needs_answer(_http(connector)) else "")
 
 
-def _http(kind: str, config: Mapping[str, Any]) -> Config | None:
-    return read_config(config) if kind == "http" else None
+def _http(connector: Connector) -> Config | None:
+    return connector.config if isinstance(connector, HttpConnector) else None
 
 
 def _needs_answer(http: Config | None) -> bool:

@@ -3,9 +3,11 @@
 import pytest
 from playwright.sync_api import expect
 
+from capyweb.client import Capyweb, CapywebError
 from tests.browser import DESKTOP, PASSWORD, PHONE, assert_usable, opened
 from tests.recovery.web.settings.test_lookup_trial import BY_TITLE, NEW, OLD, SECRET, trial
 from tests.running import until
+from tests.servers.forge import Forge
 from tests.servers.shop import payment, task_request, terms
 
 pytestmark = pytest.mark.browser
@@ -83,3 +85,24 @@ def test_a_founder_names_a_destination_and_switches_it_off_and_on(instance, page
     page.get_by_role("button", name="Switch it on: 1 action, 120.00 USD").click()
     until(instance, task, "completed")
     assert shop.counts == (1, 1)
+
+
+def test_a_founder_grants_one_named_action_and_the_client_reads_through_it(instance, page):
+    with Forge() as forge:
+        config = forge.config(**{f"extra_{number}": {"path": "/extra"} for number in range(3)})
+        instance.call("POST", "/destinations", {"name": "forge", "kind": "http", "config": config}).raise_for_status()
+        client = Capyweb(instance.url, instance.run("token", "bot", "--role", "agent").stdout)
+        with pytest.raises(CapywebError, match="No grant allows it"):
+            client.read("forge", "list_issues", {"repo": "r"})
+        page.goto(f"{instance.url}/settings/destinations/forge/manage")
+        expect(page.locator("#actions")).to_contain_text("It only reads")
+        assert_usable(page)
+        page.goto(f"{instance.url}/grants/new")
+        page.locator("[name=holder]").select_option("bot")
+        page.locator("summary", has_text="forge (7 actions)").click()
+        expect(page.get_by_label("use “extra 0”")).to_be_visible()  # it follows a read, which has no box for asking
+        page.get_by_label("use “list issues”").check()
+        assert_usable(page)
+        page.locator("#form button.primary").click()
+        expect(page.locator("main")).to_contain_text("The grant is issued.", timeout=30_000)
+        assert client.read("forge", "list_issues", {"repo": "r"}) == "[]"
