@@ -1,4 +1,4 @@
-# The roles of `capyweb up`, one to a container. docs/deployment.md explains it.
+# The roles of `capyweb up`, one to a container. docs/reference/deployment.md explains it.
 name: capyweb
 
 x-role: &role

@@ -1,4 +1,4 @@
-"""A log record as one line: JSON for a program, or text for a person. docs/monitoring.md lists the fields."""
+"""A log record as one line: JSON for a program, or text for a person. docs/reference/monitoring.md lists the fields."""
 
 import json
 import logging

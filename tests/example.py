@@ -11,9 +11,9 @@ DOCS = Path(__file__).parents[1] / "docs"
 
 
 def run(instance, folder, *, base_url, model, seconds=60):
-    """The report of docs/models.md."""
+    """The report of docs/reference/models.md."""
     names = {"http://localhost:11434/v1": json.dumps(base_url)[1:-1], "qwen2.5:7b": json.dumps(model)[1:-1]}
-    return run_page("models.md", instance, folder, names, seconds=seconds)
+    return run_page("reference/models.md", instance, folder, names, seconds=seconds)
 
 
 def run_page(page, instance, folder, names, *, seconds=60):

@@ -2,7 +2,7 @@ import re
 from pathlib import Path
 
 ROOT = Path(__file__).parents[1]
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
 
 
 def prose(page):
@@ -19,7 +19,7 @@ def links(page):
     """Those within the repository, each as a file and an anchor."""
     for link in re.findall(r"\]\((?!\w+:)([^)\s]+)\)", prose(page)):
         name, _, anchor = link.partition("#")
-        yield page.parent / name if name else page, anchor
+        yield (page.parent / name).resolve() if name else page, anchor
 
 
 def test_every_link_leads_to_a_file_and_a_heading():

@@ -1,1 +1,1 @@
-"""The commands `backup` and `restore`. docs/backups.md describes the file."""
+"""The commands `backup` and `restore`. docs/reference/backups.md describes the file."""

@@ -1,6 +1,6 @@
 """The bytes that stand for an event, and how each hash follows from the one before.
 
-Every stored chain depends on these rules, so they can never change. docs/audit-trail.md states them.
+Every stored chain depends on these rules, so they can never change. docs/reference/audit-trail.md states them.
 """
 
 import hashlib

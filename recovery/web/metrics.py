@@ -1,4 +1,4 @@
-"""`/metrics`, for Prometheus. docs/monitoring.md explains each metric.
+"""`/metrics`, for Prometheus. docs/reference/monitoring.md explains each metric.
 
 Every figure is read from PostgreSQL or Redis at the scrape, so that any web process gives the same answer. Each query
 goes through an index of what is still open, and so takes no longer as the ledger grows.

@@ -26,7 +26,9 @@ from tests.servers.shop import Reply, order
 
 pytestmark = pytest.mark.interop
 
-PRINTED = re.findall(r"```python\n(.*?)```", (Path(__file__).parents[2] / "docs/recipes.md").read_text(), re.DOTALL)
+PRINTED = re.findall(
+    r"```python\n(.*?)```", (Path(__file__).parents[2] / "docs/reference/recipes.md").read_text(), re.DOTALL
+)
 RECIPES = dict(zip(["mcp", "langgraph", "openai-agents"], PRINTED, strict=True))
 ANA = "ana@acme.example"
 

@@ -1,4 +1,4 @@
-"""The table of docs/guarantees.md, "The four states", row by row. No database is involved."""
+"""The table of docs/explanation/guarantees.md, "The four states", row by row. No database is involved."""
 
 from datetime import UTC, datetime
 

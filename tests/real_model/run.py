@@ -1,4 +1,4 @@
-"""`make real-model`: gives the report task of docs/models.md to a real model, and prints what it really did.
+"""`make real-model`: gives the report task of docs/reference/models.md to a real model, and prints what it really did.
 
 It exits 0 if the task is verified and 1 if not, which is how a weak model should end.
 """

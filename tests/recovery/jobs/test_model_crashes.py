@@ -125,7 +125,7 @@ def test_the_invoices_example_survives_a_kill_and_leaves_a_skill_that_solve_find
     assert instance.call("POST", "/models", model.config(name="coder")).status_code == 201
     model.plan(fenced(TOTALS), calls(call("books__write", path="reports/totals.json", artifact="totals.json")))
     with gate(instance, "INSERT ON recovery_skill FOR EACH ROW") as kill, ThreadPoolExecutor() as pool:
-        running = pool.submit(example.run_page, "skills.md", instance, tmp_path, {'"local"': '"coder"'})
+        running = pool.submit(example.run_page, "reference/skills.md", instance, tmp_path, {'"local"': '"coder"'})
         kill()
         task = running.result()
     delivered = json.loads((tmp_path / "reports/totals.json").read_text())

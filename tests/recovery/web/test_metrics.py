@@ -19,7 +19,7 @@ from tests.servers.shop import lost_answer, order, terms
 from tests.world import everything_stored, freeze
 
 TOKEN = "0123456789abcdef" * 2
-DOCS = Path(__file__).parents[3] / "docs" / "monitoring.md"
+DOCS = Path(__file__).parents[3] / "docs/reference/monitoring.md"
 
 
 @pytest.fixture(autouse=True)

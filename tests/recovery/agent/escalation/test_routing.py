@@ -120,6 +120,6 @@ def test_each_bad_line_is_named():
 
 
 def test_the_example_in_the_docs_is_read_however_it_was_saved():
-    (example,) = re.findall(r"```jsonl\n(.*?)```", Path("docs/escalation.md").read_text(), re.DOTALL)
+    (example,) = re.findall(r"```jsonl\n(.*?)```", Path("docs/reference/escalation.md").read_text(), re.DOTALL)
     for content in example.encode(), example.replace("\n", "\r\n").encode("utf-16"):
         assert [str(each.cost) for each in trials.read(content).values()] == ["0.0125", "None"]

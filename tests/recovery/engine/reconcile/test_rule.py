@@ -1,4 +1,4 @@
-"""The tables of docs/guarantees.md, "The recovery rule" and "After an answer", row by row. No database is involved."""
+"""The tables of docs/explanation/guarantees.md, "The recovery rule" and "After an answer", row by row."""
 
 from dataclasses import replace
 from datetime import UTC, datetime, timedelta

@@ -1,4 +1,4 @@
-"""The table of docs/repeats.md, "What a call gets", row by row."""
+"""The table of docs/explanation/repeats.md, "What a call gets", row by row."""
 
 from dataclasses import replace
 from datetime import timedelta
