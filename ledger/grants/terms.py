@@ -49,8 +49,12 @@ Amount = Annotated[Decimal, BeforeValidator(_amount), PlainSerializer(lambda amo
 class Allowance(Input):
     destination: Name
     action: Name
-    resources: list[Line] = Field(max_length=1000)
-    ask_first: bool = False
+    resources: list[Line] = Field(max_length=1000, description="Patterns, such as `*@acme.example`.")
+    ask_first: bool = Field(
+        default=False,
+        description="Each operation waits for an owner's approval, once. Authorizing that one operation counts as its"
+        " approval.",
+    )
 
     @cached_property
     def patterns(self) -> Patterns:
@@ -58,10 +62,16 @@ class Allowance(Input):
 
 
 class Terms(Input):
-    allow: list[Allowance] = Field(max_length=1000)
-    max_operations: int | None = Field(default=None, ge=0, le=1_000_000_000)
-    max_amount: Annotated[dict[str, Amount], AfterValidator(_currencies)] | None = None
-    expires_at: Annotated[datetime, BeforeValidator(_moment)]
+    allow: list[Allowance] = Field(
+        max_length=1000, description="Each resource of an operation must match an entry for its destination and action."
+    )
+    max_operations: int | None = Field(
+        default=None, ge=0, le=1_000_000_000, description="Counts operations that may have had an effect, not attempts."
+    )
+    max_amount: Annotated[dict[str, Amount], AfterValidator(_currencies)] | None = Field(
+        default=None, description="A total for each currency. Money can move only in a currency that is named here."
+    )
+    expires_at: Annotated[datetime, BeforeValidator(_moment)] = Field(description="With its offset from UTC.")
 
     def allowances_for(self, destination: str, action: str) -> list[Allowance]:
         """Merged into two at most: one that asks first, and one that does not."""

@@ -9,7 +9,7 @@ from typing import Any
 from uuid import UUID
 
 from django.db.models import Q, QuerySet
-from pydantic import BaseModel
+from pydantic import BaseModel, Field
 
 from ledger.grants import coverage
 from ledger.models import Change, GrantVersion, Operation, State, Task
@@ -122,12 +122,20 @@ class Next(BaseModel):
 
 
 class Checkpoint(BaseModel):
-    asked: Asked
-    verified: Verified
-    next: Next
-    happened: list[Action]
-    uncertain: list[Action]
-    outdated: list[str] = []
+    asked: Asked = Field(
+        description="The goal, the recipients, the sources, and the corrections: `waiting`, `delivered` or `dropped`."
+    )
+    verified: Verified = Field(
+        description="The checks with their results, and the artifacts with the versions that were sent."
+    )
+    next: Next = Field(
+        description="The grant, whose `status` may be `expired`, and the operations that have not started."
+    )
+    happened: list[Action] = Field(description="Settled operations, also those that were refused, denied or withdrawn.")
+    uncertain: list[Action] = Field(description="Operations that are unknown, or have an answer and are still open.")
+    outdated: list[str] = Field(
+        default=[], description="A sentence for each artifact that went out and is out of date."
+    )
 
 
 def build(

@@ -34,24 +34,39 @@ MAX_STEPS = 1000
 
 
 class NewStep(Input):
-    key: Line
+    key: Line = Field(description="Names the operation at that destination, for good.")
     destination: Name
     action: Name
-    arguments: dict[str, Any]
-    after: list[Line] | None = Field(default=None, max_length=MAX_STEPS)
-    """Keys of earlier steps. Left out, it is the step before; empty, the step waits for none."""
+    arguments: dict[str, Any] = Field(description="Their text and numbers are never rounded or normalised.")
+    after: list[Line] | None = Field(
+        default=None,
+        max_length=MAX_STEPS,
+        description="Keys of earlier steps to wait for. Left out, it is the step before. Empty, it is none.",
+    )
 
 
 class NewTask(Input):
     key: Line
     goal: Annotated[Prose, NOT_BLANK]
-    grant: Terms | None = None
-    standing_grant: UUID | None = Field(default=None, strict=False)
+    grant: Terms | None = Field(
+        default=None, description="An owner's is issued with the task. An agent's waits as a request."
+    )
+    standing_grant: UUID | None = Field(
+        default=None, strict=False, description="The id of one to cite, in place of `grant`."
+    )
     checks: list[NewCheck] = Field(default=[], max_length=MAX_CHECKS)
 
-    steps: list[NewStep] = Field(default=[], max_length=MAX_STEPS)
+    steps: list[NewStep] = Field(
+        default=[],
+        max_length=MAX_STEPS,
+        description="They are sent one at a time. One that waits holds up only those that depend on it.",
+    )
 
-    model: Name | None = None
+    model: Name | None = Field(
+        default=None,
+        description="The name of a model that chooses the steps, in place of `steps`. Only such a task has "
+        "`sources`, `recipients`, `problems`, `limits` and `escalation`.",
+    )
     sources: list[NewSource] = Field(default=[], max_length=MAX_SOURCES)
     recipients: Recipients = []
     problems: list[NewProblem] = Field(default=[], max_length=MAX_PROBLEMS)

@@ -37,7 +37,10 @@ class ModelList(BaseModel):
 
 
 class CheckpointOut(Checkpoint):
-    interruption: Comparison | None
+    interruption: Comparison | None = Field(
+        description="Null, or the latest one's `at`, `cause` and `differences`, each with its `what`, `before` and "
+        "`now` in words."
+    )
 
 
 class ArtifactOut(BaseModel):
@@ -50,10 +53,10 @@ class ArtifactOut(BaseModel):
 
 
 class UsageOut(BaseModel):
-    input_tokens: int | None
+    input_tokens: int | None = Field(description="Null if the server did not report it, as are the next two.")
     cached_tokens: int | None
     output_tokens: int | None
-    counted_tokens: int
+    counted_tokens: int = Field(description="What the task's limit took.")
 
 
 class ToolCallOut(BaseModel):
@@ -74,14 +77,16 @@ class ModelCallOut(BaseModel):
     id: int
     began_at: datetime
     ended_at: datetime | None
-    model: ModelOut
-    served_by: str | None
-    rescue: bool
-    problem_id: str | None
-    first_turn_shown: int
+    model: ModelOut = Field(description="The settings that it was made with.")
+    served_by: str | None = Field(description="The model's name, as the server gave it.")
+    rescue: bool = Field(description="True if it went to the task's rescuer.")
+    problem_id: str | None = Field(description="The problem that it asked a program for. Such a call has no `turn`.")
+    first_turn_shown: int = Field(description="Earlier turns were left out of its prompt.")
     usage: UsageOut
-    error: str | None
-    turn: TurnOut | None
+    error: str | None = Field(description="Why it gave no turn.")
+    turn: TurnOut | None = Field(
+        description="The reply, with the `note` that the model was told first. Null for an accountant."
+    )
 
 
 class ModelCallPage(BaseModel):

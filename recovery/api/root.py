@@ -39,9 +39,7 @@ class _ExactRenderer(BaseRenderer):
 
 class _Api(NinjaAPI):
     def get_openapi_schema(self, **options: Any) -> OpenAPISchema:
-        schema = super().get_openapi_schema(**options)
-        document.add_problems(schema)
-        return schema
+        return document.Document(self, options.get("path_prefix") or self.get_root_path({}))
 
     def get_openapi_operation_id(self, operation: Operation) -> str:
         """Generated clients name their methods after it, so it must not change when a route moves to another file."""

@@ -32,8 +32,8 @@ class LastTestOut(BaseModel):
 
 
 class ServiceOut(BaseModel):
-    name: str
-    display_name: str
+    name: str = Field(description="What the API calls it. It never changes.")
+    display_name: str = Field(description="What the pages call it.")
     status: Availability
     last_test: LastTestOut | None = Field(description="Null until its present settings are tested, under Settings.")
 
@@ -53,9 +53,9 @@ class DestinationList(BaseModel):
 
 class GrantOut(BaseModel):
     id: UUID
-    status: str
-    standing: bool
-    holder: str
+    status: str = Field(description="`requested`, `issued` or `revoked`.")
+    standing: bool = Field(description="True if many tasks can cite it.")
+    holder: str = Field(description="An account's name.")
     allow: list[dict[str, Any]]
     max_operations: int | None
     max_amount: dict[str, str] | None
@@ -66,9 +66,9 @@ class GrantOut(BaseModel):
 
 class QuestionOut(BaseModel):
     id: UUID
-    kind: str
-    choices: list[str]
-    changes: list[str]
+    kind: str = Field(description="`outcome`, `permission` or `authority`.")
+    choices: list[str] = Field(description="The decisions that it takes.")
+    changes: list[str] = Field(description="What has made the operation stale.")
 
 
 class DecisionOut(BaseModel):
@@ -83,17 +83,19 @@ class AttemptOut(BaseModel):
     number: int
     began_at: datetime
     deadline: datetime
-    ending: str | None
+    ending: str | None = Field(
+        description="Null, `applied`, `pending`, `partial`, `refused`, `not_sent`, `unknown` or `interrupted`."
+    )
 
 
 class EvidenceOut(BaseModel):
     at: datetime
-    source: str
+    source: str = Field(description="`answer`, `lookup`, `baseline`, `webhook`, `person` or `takeover`.")
     finding: str
     attempt: int | None
     by: str | None
     summary: str
-    body: str | None
+    body: str | None = Field(description="Read as UTF-8. Null for an accountant.")
 
 
 class OperationOut(BaseModel):
@@ -101,31 +103,40 @@ class OperationOut(BaseModel):
     key: str
     destination: str
     action: str
-    arguments: dict[str, Any] | None
-    resources: list[str]
+    arguments: dict[str, Any] | None = Field(description="As they were proposed. Null for an accountant.")
+    resources: list[str] = Field(
+        description="Whom or what it reaches. The connector reads this and the amount from the arguments."
+    )
     amount: str | None
     currency: str | None
-    incoming: bool
-    reference: str | None
-    state: str
-    running: bool
-    outcome: str | None
-    basis: str | None
-    waiting_for: str | None
+    incoming: bool = Field(description="True for money that comes in.")
+    reference: str | None = Field(description="The destination's own id for the effect, if it is known.")
+    state: str = Field(description="`not_started`, `unknown`, `recorded` or `confirmed`.")
+    running: bool = Field(description="A live worker, or an agent with a lease, is inside an attempt.")
+    outcome: str | None = Field(
+        description="Null, `applied`, `pending`, `partial`, `contradicted`, `refused` or `reversed`."
+    )
+    basis: str | None = Field(description="Who established it: null, `destination`, `person` or `agent`.")
+    waiting_for: str | None = Field(
+        description="Null, `decision`, `authority`, `destination` (a settle time or a backoff), `operation` (an "
+        "earlier step, or another that is unknown) or `agent` (to begin its own tool)."
+    )
     denied: bool
-    withdrawn: bool
+    withdrawn: bool = Field(description="Its model took it back.")
     possible_duplicate: bool
     duplicate: bool
-    question: QuestionOut | None
-    attempts: list[AttemptOut]
-    evidence: list[EvidenceOut]
+    question: QuestionOut | None = Field(description="The open question, if there is one.")
+    attempts: list[AttemptOut] = Field(description="Oldest first.")
+    evidence: list[EvidenceOut] = Field(
+        description="Oldest first. An agent whose task only links to the operation gets neither this nor `reference`."
+    )
 
 
 class OperationDetail(OperationOut):
     status: progress.OperationStatus
-    message: str | None
-    link: str
-    answer: str | None
+    message: str | None = Field(description="The status, in words for a model. Null for whoever may not read answers.")
+    link: str = Field(description="A page for the owner.")
+    answer: str | None = Field(description="The saved answer. Null for whoever may not read answers.")
 
 
 class TaskBrief(BaseModel):
@@ -133,28 +144,30 @@ class TaskBrief(BaseModel):
     key: str
     goal: str
     created_at: datetime
-    status: str
-    reason: str | None
-    layer: str | None
-    parked: bool
-    state: str
-    verified: bool
+    status: str = Field(description="`queued`, `running`, `waiting`, `completed`, `failed` or `stopped`.")
+    reason: str | None = Field(description="Why it failed or stopped.")
+    layer: str | None = Field(
+        description="Where the fault lay: null, `model`, `tool`, `dependency`, `destination` or `authority`."
+    )
+    parked: bool = Field(description="It lost its worker five times in a row, and waits to be resumed.")
+    state: str = Field(description="The least certain state of its operations.")
+    verified: bool = Field(description="It is completed, and every effect is confirmed.")
 
 
 class PlanOut(BaseModel):
     name: str
     limits: dict[str, int]
-    turns: int
+    turns: int = Field(description="Used so far, as are `tokens` and `seconds`.")
     tokens: int
     seconds: int
-    error: str | None
+    error: str | None = Field(description="Why a call has just failed. It is made again at `retry_at`.")
     retry_at: datetime | None
 
 
 class TaskOut(TaskBrief):
-    model: PlanOut | None
+    model: PlanOut | None = Field(description="Null for a task of fixed steps.")
     grant: GrantOut
-    operations: list[OperationOut]
+    operations: list[OperationOut] = Field(description="In the order of the steps.")
 
 
 class TaskPage(BaseModel):

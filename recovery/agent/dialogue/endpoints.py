@@ -52,11 +52,21 @@ def _parameters(parameters: dict[str, Any]) -> dict[str, Any]:
 class Settings(Input):
     """What is no secret, and is shown beside each call."""
 
-    model: Line
-    context_tokens: int = Field(default=16_384, ge=2048, le=10_000_000)
-    timeout_seconds: int = Field(default=600, ge=1, le=3600)  # a 7B model on a CPU takes minutes over a long prompt
-    stream: bool = True
-    parameters: Annotated[dict[str, Any], AfterValidator(_parameters)] = {}
+    model: Line = Field(description="The server's name for it.")
+    context_tokens: int = Field(
+        default=16_384,
+        ge=2048,
+        le=10_000_000,
+        description="The server's context length. Prompts take three quarters of it at most.",
+    )
+    # A 7B model on a CPU takes minutes over a long prompt.
+    timeout_seconds: int = Field(default=600, ge=1, le=3600, description="For one whole reply, up to 3,600.")
+    stream: bool = Field(default=True, description="A reply that comes whole anyway is read too.")
+    parameters: Annotated[dict[str, Any], AfterValidator(_parameters)] = Field(
+        default={},
+        description="Added to each request, such as `temperature`. A null, as for `stream_options`, leaves that one "
+        "out. They are shown with each call, so keep secrets out.",
+    )
 
     def request(self, messages: list[dict[str, Any]], tools: list[dict[str, Any]]) -> dict[str, Any]:
         usage = {"include_usage": True} if self.stream else None
@@ -66,9 +76,14 @@ class Settings(Input):
 
 
 class Access(Input):
-    base_url: Annotated[str, AfterValidator(_base_url)] = Field(repr=False)
-    api_key: Annotated[str, AfterValidator(_api_key)] | None = Field(default=None, repr=False)
-    ca_certificate: Certificate | None = None
+    base_url: Annotated[str, AfterValidator(_base_url)] = Field(
+        repr=False,
+        description="Of any OpenAI-compatible server, up to `/chat/completions`. It is encrypted, and never shown.",
+    )
+    api_key: Annotated[str, AfterValidator(_api_key)] | None = Field(
+        default=None, repr=False, description="It is encrypted, and never shown."
+    )
+    ca_certificate: Certificate | None = Field(default=None, description="A private authority to trust, in PEM.")
 
 
 class Config(Settings, Access):

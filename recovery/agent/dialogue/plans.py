@@ -12,10 +12,20 @@ from recovery.runtime.wakeups import wake
 
 
 class Limits(Input):
-    turns: int = Field(default=100, ge=1, le=100_000)
-    tokens: int = Field(default=1_000_000, ge=1, le=10_000_000_000)
-    seconds: int = Field(default=3600, ge=1, le=30 * 24 * 3600)
-    """Of waiting for the model. Waiting for a person or a destination does not count."""
+    turns: int = Field(default=100, ge=1, le=100_000, description="Replies, those with a program included.")
+    tokens: int = Field(
+        default=1_000_000,
+        ge=1,
+        le=10_000_000_000,
+        description="In and out, as reported or else as estimated. The last reply may overshoot.",
+    )
+    seconds: int = Field(
+        default=3600,
+        ge=1,
+        le=30 * 24 * 3600,
+        description="Of waiting for the model, with pauses between tries. Waiting for a person or a destination does "
+        "not count.",
+    )
 
 
 def may_go_on(task: Task) -> bool:

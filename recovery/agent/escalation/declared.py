@@ -30,8 +30,8 @@ class RecoveryStep(Input):
 class Rescuer(Limits):
     """Its limits hold for all of the task's rescues together."""
 
-    model: Name
-    times: int = Field(default=1, ge=1, le=10)
+    model: Name = Field(description="A model's name.")
+    times: int = Field(default=1, ge=1, le=10, description="Rescues, 10 at most.")
     turns: int = Field(default=10, ge=1, le=1000)
     tokens: int = Field(default=200_000, ge=1, le=10_000_000_000)
     seconds: int = Field(default=900, ge=1, le=30 * 24 * 3600)

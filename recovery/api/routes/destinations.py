@@ -56,6 +56,7 @@ def create_destination(request: Request, body: NewDestination) -> Status[shapes.
 def configure_destination(request: Request, name: str, body: NewConfig) -> shapes.DestinationOut:
     """Replaces all of a destination's settings. Operations that were never sent are prepared again.
 
+    One that may have been sent is sent again only if the new settings read the same resources and amount.
     If only its `title` differs, no new version is made, and nothing that waits is touched.
     """
     destination = Destination.objects.get(name=name)

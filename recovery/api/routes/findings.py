@@ -5,6 +5,7 @@ from uuid import UUID
 
 from django.db.models import Q
 from ninja import Router, Schema, Status
+from pydantic import Field
 
 from recovery.agent import reading
 from recovery.api.access import OWNER_OR_ACCOUNTANT, Request
@@ -23,17 +24,22 @@ class ExplanationOut(Schema):
 
 class FindingOut(Schema):
     id: UUID
-    status: str
+    status: str = Field(description="`open`, `explained` or `gone`.")
     kind: str
     destination: str
-    compared_with: str
+    compared_with: str = Field(description="`list`, `provider` or `bank`.")
     operation_id: UUID | None
     reference: str | None
-    amount: str | None
+    amount: str | None = Field(
+        description="The ledger's, or the record's if there is no operation. Null if no money moved."
+    )
     currency: str | None
     incoming: bool | None
-    at: datetime
-    detail: str
+    at: datetime = Field(
+        description="When the operation was first tried, or the record was made. For a statement, the start of that "
+        "day."
+    )
+    detail: str = Field(description="A sentence or two, for a person.")
     explanation: ExplanationOut | None
 
 
@@ -60,7 +66,7 @@ def list_findings(
 
 @router.post("/findings/{finding_id}/explanation", response={201: FindingOut})
 def explain_finding(request: Request, finding_id: UUID, body: findings.Explanation) -> Status[FindingOut]:
-    """Explains an open finding, with a reason that goes into the audit trail. Any other is a 409."""
+    """Explains an open finding, with a reason of up to 2,000 characters for the audit trail. Any other is a 409."""
     return Status(201, _out(findings.explain(body, finding_id=finding_id, by=request.auth)))
 
 

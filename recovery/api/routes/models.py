@@ -40,7 +40,7 @@ def create_model(request: Request, body: NewModel) -> Status[shapes.ModelDetail]
 
 @router.put("/models/{slug:name}", auth=OWNER, response=shapes.ModelDetail)
 def configure_model(request: Request, name: str, body: endpoints.Config) -> shapes.ModelDetail:
-    """Replaces all of a model's settings."""
+    """Replaces all of a model's settings. Running tasks follow from their next call."""
     endpoint = Endpoint.objects.get(name=name)
     with transaction.atomic():
         endpoints.configure(endpoint, config=body, by=request.auth)

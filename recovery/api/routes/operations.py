@@ -40,7 +40,9 @@ def propose_operation(
     """Proposes one action under a standing grant, as a task of one step.
 
     The same key and arguments again get what is known, with a 200. Other arguments under that key are a 409.
-    With `wait`, it answers with the result, as the GET of the operation does.
+    With `wait`, it answers with the result, as the GET of the operation does. `goal` names its task in the pages.
+    Without `standing_grant`, it goes under the agent's grant that fits best, and of equals the newest. What that grant
+    does not cover waits for authority. With no grant for that destination and action, it is a 403.
     """
     until = time.monotonic() + query.wait
     on_begun = partial(waiting.note_sending, request, until=until)
@@ -58,7 +60,7 @@ def propose_operation(
 def read_operation(
     request: Request, response: HttpResponse, operation_id: UUID, query: Query[Waiting]
 ) -> shapes.OperationDetail:
-    """What is known about an operation, at once or within `wait` seconds.
+    """What is known about an operation, at once or within `wait` seconds, 50 at most.
 
     A wait ends when the status is neither `working` nor `waiting` or, with `seen`, when it is any other than that.
     """
@@ -76,14 +78,20 @@ def reopen_operation(request: Request, operation_id: UUID) -> shapes.OperationDe
 
 @router.post("/operations/{operation_id}/dispute", auth=OWNER, response=shapes.OperationDetail)
 def dispute_operation(request: Request, operation_id: UUID, body: Dispute) -> shapes.OperationDetail:
-    """Says that a confirmation is wrong. Booked money is reversed, a question is opened, and nothing is sent."""
+    """Says that a confirmation is wrong. Booked money is reversed, a question is opened, and nothing is sent.
+
+    It is a 409 unless the operation is recorded as done or undone.
+    """
     follow_up.dispute(operation_id=operation_id, note=body.note, by=request.auth)
     return _read(request, operation_id)
 
 
 @router.post("/operations/{operation_id}/begin", auth=OWNER_OR_AGENT, response={201: attempts.Lease})
 def begin_operation(request: Request, operation_id: UUID) -> Status[attempts.Lease]:
-    """Commits an attempt at the agent's own tool, and gives its lease. Run the tool only after a 201."""
+    """Commits an attempt at the agent's own tool, and gives its lease. Run the tool only after a 201.
+
+    Of two simultaneous begins one wins. A retry that a person has allowed goes to the next begin, once.
+    """
     if lease := attempts.begin(operation_id=operation_id, by=request.auth):
         return Status(201, lease)
     # Not a 200, so that a caller who checks only for success does not run the tool.
@@ -92,13 +100,19 @@ def begin_operation(request: Request, operation_id: UUID) -> Status[attempts.Lea
 
 @router.post("/operations/{operation_id}/renew", auth=OWNER_OR_AGENT, response=attempts.Lease)
 def renew_lease(request: Request, operation_id: UUID, body: Renewal) -> attempts.Lease:
-    """Extends the lease while the tool runs. Call it every third of `seconds`, even once `held` is false."""
+    """Extends the lease while the tool runs, for up to an hour in all.
+
+    Call it every third of `seconds`, even once `held` is false: that takes back any leave to retry.
+    """
     return attempts.renew(operation_id=operation_id, fence=body.fence, by=request.auth)
 
 
 @router.post("/operations/{operation_id}/answer", auth=OWNER_OR_AGENT, response=shapes.OperationDetail)
 def report_answer(request: Request, operation_id: UUID, body: attempts.Answer) -> shapes.OperationDetail:
-    """Stores how the agent's own tool ended, however late. It is safe to repeat."""
+    """Stores how the agent's own tool ended, however late. It is safe to repeat.
+
+    `outcome` is `applied`, `refused`, `not_sent` or `unknown`. `body` and `reference` are optional.
+    """
     attempts.record_answer(body, operation_id=operation_id, by=request.auth)
     return _read(request, operation_id)
 

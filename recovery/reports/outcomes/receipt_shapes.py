@@ -6,7 +6,7 @@ from decimal import Decimal
 from uuid import UUID
 
 from django.db import models
-from pydantic import BaseModel
+from pydantic import BaseModel, Field
 
 from ledger.costs import Total
 from ledger.models import Basis, CostKind, Outcome, State, Status, Unpriced
@@ -95,23 +95,29 @@ class Receipt(BaseModel):
     task: UUID
     status: Status
     verified: bool
-    result: Result | None
-    """None if the task was never interrupted."""
-    rescuer_credited: bool
+    result: Result | None = Field(description="Null if the task was never interrupted.")
+    rescuer_credited: bool = Field(description="Whether a rescuer's fix is part of the recovery.")
 
-    first_checkpoint: Checkpoint | None
+    first_checkpoint: Checkpoint | None = Field(
+        description="At the first interruption. `differences` says what has changed since."
+    )
     faults: list[FaultOut]
     repairs: list[RepairOut]
-    rescues: list[RescueOut]
+    rescues: list[RescueOut] = Field(description="An accountant gets none of their reports.")
     differences: list[Difference]
-    diff: str | None
+    diff: str | None = Field(
+        description="A unified diff of the first 1,000 lines of up to 20 artifacts. Null for an accountant."
+    )
     actions: list[ActionOut]
     checks: list[Check]
-    constraints: Harms
+    constraints: Harms = Field(description="Lost state, duplicates, unauthorized actions and lost instructions.")
 
     began_at: datetime
     ended_at: datetime | None
-    time_spent: TimeSpent
-    cost: Spend
+    time_spent: TimeSpent = Field(description="People's time. An agent does not get it as money.")
+    cost: Spend = Field(description="Amounts by currency, and unknown entries by reason.")
     cost_by_kind: dict[CostKind, Spend]
-    suggestions: list[Suggestion]
+    suggestions: list[Suggestion] = Field(
+        description="Routing rules worth a trial: not to escalate where a rescue contributed nothing, and to escalate"
+        " where the rule forbade it and the task failed."
+    )

@@ -18,6 +18,7 @@ from ninja.openapi.schema import OpenAPISchema
 
 from ledger import accounts
 from recovery.connectors.registry import KINDS
+from tests import routes_page
 from tests.reporting import report_task, reporter
 from tests.servers.shop import lost_answer, order
 from tests.world import call, operation, question
@@ -32,6 +33,18 @@ def test_every_route_documents_what_it_does_and_its_problems(world):
     assert [route["operationId"] for route in routes if not route.get("description")] == []
     assert len({route["operationId"] for route in routes}) == len(routes)
     assert "application/problem+json" in document["components"]["responses"]["Problem429"]["content"]
+
+
+def test_the_page_of_routes_says_what_the_document_says(world):
+    document = world.browser().get("/api/v1/openapi.json").json()
+    assert routes_page.PAGE.read_text() == routes_page.render(document), "Run `make routes`."
+
+
+def test_the_document_names_the_roles_that_a_route_admits(world):
+    paths = world.browser().get("/api/v1/openapi.json").json()["paths"]
+    assert routes_page.roles(paths["/api/v1/findings"]["get"]) == ["owner", "accountant"]
+    statuses = {role: call(world.api(role), "GET", "/findings").status_code for role in ("accountant", "agent")}
+    assert statuses == {"accountant": 200, "agent": 403}
 
 
 def test_no_two_shapes_share_a_name(world):
