@@ -1,7 +1,7 @@
 PYTHON ?= python3
 PORT ?= 8000
 
-.PHONY: install demo test drill soak lint real-model real-model-solve real-gitea
+.PHONY: install demo test drill soak lint real-model real-model-solve real-gitea pictures routes
 .PHONY: bench-calls bench-turns bench-export bench-comparison bench-skills bench-validator bench-backup
 .PHONY: bench bench-idle bench-scale bench-recovery
 
@@ -59,6 +59,12 @@ real-model: install
 
 real-gitea: install
 	.venv/bin/pytest --quiet --capture=no --timeout 600 tests/real_gitea/trial.py
+
+pictures: install
+	.venv/bin/python -m tests.pictures
+
+routes: install
+	.venv/bin/python manage.py shell --no-imports --command 'from tests import routes_page; routes_page.write()'
 
 drill: install
 	.venv/bin/capyweb drill

@@ -19,6 +19,7 @@ import httpx2
 import pytest
 
 from capyweb.client import AsyncCapyweb, Capyweb, CapywebError, NotDone, NotSaved, NotSent, Refused, _guard, _operations
+from tests import example
 from tests.interop.forking import Forker
 from tests.servers.instance import CAPYWEB, clean_environment, wait_for
 from tests.servers.model import call, calls, done
@@ -359,3 +360,21 @@ def test_the_function_does_not_run_unless_capyweb_says_so(office, nowhere, shop,
 def test_the_client_imports_no_django():
     program = "import sys, capyweb.client; assert not {'django', 'ledger', 'recovery', 'mcp'} & sys.modules.keys()"
     subprocess.run([sys.executable, "-c", program], check=True)
+
+
+def test_the_developers_guide_works_as_it_is_printed(office, tmp_path):
+    instance, guide = office.instance, (example.DOCS / "guides/developer.md").read_text()
+    set_up, proposal, agent = re.findall(r"```(?:sh|python)\n(.*?)```", guide, re.DOTALL)
+    (tmp_path / "agent.py").write_text(agent)
+    script = f"{set_up}{proposal}{proposal}{sys.executable} {tmp_path}/agent.py"
+    ours = {".venv/bin/capyweb": CAPYWEB[0], "http://127.0.0.1:8000": instance.url, "/tmp/reports": str(tmp_path)}
+    for printed, actual in ours.items():
+        script = script.replace(printed, actual)
+    environment = instance.environment | {"no_proxy": "*"}
+    said = subprocess.run(["sh", "-e"], input=script, env=environment, capture_output=True, text=True, check=True)
+
+    *_, first, again, outside = said.stdout.splitlines()
+    assert ('"status":"done"' in first, json.loads(first)["id"]) == (True, json.loads(again)["id"])
+    assert (tmp_path / "2026/november.txt").read_text() == "All is well."
+    assert outside.startswith(f"waiting {instance.url}/questions/")
+    assert not (tmp_path / "2027").exists()
