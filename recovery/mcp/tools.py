@@ -19,6 +19,7 @@ from ledger.models.operations import BULKY
 from recovery.agent import reading
 from recovery.agent.outside import calling, proposing
 from recovery.agent.outside.calling import Called
+from recovery.agent.outside.drafts import NewOperation
 from recovery.agent.outside.progress import OperationStatus
 from recovery.api import shapes
 from recovery.connectors.coercion import as_text
@@ -92,7 +93,7 @@ def call(name: str, given: dict[str, Any], account: Account, *, wait: float = 0)
     destination, _, action = name.rpartition("__")
     try:
         request = inputs.parse(
-            proposing.NewOperation, {"destination": destination, "action": action, "key": key, "arguments": {}}
+            NewOperation, {"destination": destination, "action": action, "key": key, "arguments": {}}
         )
         connector = destinations.current(stored.named(destination))[1]
     except Invalid:

@@ -79,8 +79,8 @@ def fate(forecast: Forecast, operation: Operation) -> str:
         return f"It goes out {_when(send, forecast)}{'' if send.by_agent or send.awaits_sender else why}.{unless}"
     if operation in forecast.further:
         return f"It goes out {_when(None, forecast)}."
-    if why := _HELD_BY.get(forecast.waits.get(operation.id, "")):
-        return f"It does not go out yet: {why}."
+    if holdup := _HELD_BY.get(forecast.waits.get(operation.id, "")):
+        return f"It does not go out yet: {holdup}."
     if not operation.destination.is_on:
         return f"It does not go out until {operation.destination.label} is switched on."
     return "It does not go out yet: its task must get to it first."

@@ -122,7 +122,7 @@ def lines(task: Task, operations: Mapping[UUID, Operation]) -> list[Line]:
 def _parts(event: Event, task: Task, operation: Operation | None) -> dict[str, Any]:
     data = event.data
     where = isolated(operation.destination.label) if operation else "the destination"
-    parts = data | {"actor": event.actor, "where": where, "fate": _fate(event, operation)}
+    parts: dict[str, Any] = data | {"actor": event.actor, "where": where, "fate": _fate(event, operation)}
     parts |= {name: labels(data[name]).label for name, labels in _LABELLED.get(event.name, {}).items()}
     if "cleared_by" in data:
         parts["cleared_by"] = {Basis.PERSON: "a person", Basis.AGENT: "the agent"}.get(data["cleared_by"], where)

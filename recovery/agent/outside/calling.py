@@ -12,6 +12,7 @@ from ledger.errors import inside
 from ledger.models import Account, Destination, Operation
 from recovery.agent import reading
 from recovery.agent.outside import proposing
+from recovery.agent.outside.drafts import NewOperation
 from recovery.connectors.identity import Likeness
 from recovery.engine.models import Step
 from recovery.engine.operations import proposing as engine
@@ -27,7 +28,7 @@ class Called:
     """It got an earlier operation, and its own content was not sent."""
 
 
-def call(request: proposing.NewOperation, *, follows: UUID | None, by: Account, wait: float = 0) -> Called:
+def call(request: NewOperation, *, follows: UUID | None, by: Account, wait: float = 0) -> Called:
     """The request's key is the business key. `follows` is the operation of which it asks for a second one."""
     wanted = finding.Wanted(
         destination=stored.named(request.destination),
@@ -56,7 +57,7 @@ def latest_with_key(business_key: str, destination: Destination, by: Account) ->
 
 
 @transaction.atomic
-def _resolve(request: proposing.NewOperation, wanted: finding.Wanted, by: Account) -> Called | Step:
+def _resolve(request: NewOperation, wanted: finding.Wanted, by: Account) -> Called | Step:
     """An earlier operation, or the step of a new one."""
     finding.lock(wanted)
     if known := _known(wanted, by):

@@ -22,7 +22,8 @@ from ledger.errors import Conflict
 from ledger.models import Attempt, Evidence, Operation
 from ledger.tasks import Claim
 from recovery.agent import loop
-from recovery.agent.outside import calling, proposing
+from recovery.agent.outside import calling
+from recovery.agent.outside.drafts import NewOperation
 from recovery.connectors.results import Unknown
 from recovery.engine import grants
 from recovery.engine.operations import sending
@@ -146,7 +147,7 @@ class Recovery(RuleBasedStateMachine):
 
     def call(self, arguments):
         key = f"pay/{arguments['invoice']}/wording-{next(self.wordings)}"
-        request = proposing.NewOperation(key=key, destination="shop", action="send", arguments=arguments)
+        request = NewOperation(key=key, destination="shop", action="send", arguments=arguments)
         called = calling.call(request, follows=None, by=self.agent)
         if not called.is_repeat:
             self.tasks.append(Operation.objects.get(id=called.operation_id).task)
