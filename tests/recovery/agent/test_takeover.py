@@ -1,3 +1,5 @@
+import re
+
 import pytest
 
 from ledger.tasks import MAX_TAKEOVERS, Claim, Superseded
@@ -20,7 +22,7 @@ AFTER_TAKEOVER = {
 
 def hold_at(world, shop, point, body):
     """Returns a task whose live worker has got to that point, and has yet to write the task's history."""
-    task, worker = world.submit(order(text=body)), world.new_worker()
+    task, worker = world.submit(order(text=body[::-1])), world.new_worker()
     if point == "never begun":
         assert loop.take_up(task.id, worker.id)
         return task, worker
@@ -73,7 +75,7 @@ def test_only_a_takeover_adds_to_the_history_and_only_once(world, shop, point, o
         mark, has_body = AFTER_TAKEOVER[point]
         assert results == [(mark, body if has_body else "")]
         page = clients[1].get(f"/tasks/{task.id}").text
-        assert f'data-mark="{mark}"' in page
+        assert re.findall('data-mark="(.*?)"', page) == ([mark] if mark else [])
         assert (body.replace("<", "&lt;").replace(">", "&gt;") in page) == has_body
 
     open_it()

@@ -165,8 +165,8 @@ def test_an_archived_one_refuses_what_is_new_and_still_answers_for_what_is_known
 
 
 def test_what_waits_at_an_archived_one_follows_new_settings_and_is_not_lost(world, shop):
-    destination = world.destination(shop.config())
-    task = world.submit(payment(), grant=terms(max_amount={"USD": "1000"}))
+    destination = world.destination(shop.config() | {"amount_field": "fee", "currency_field": "currency"})
+    task = world.submit(payment(fee="1.00"), grant=terms(max_amount={"USD": "1000"}))
     switch(world, destination, ARCHIVED)
     world.reconfigure(shop.config(money=True))
     world.work()

@@ -153,9 +153,9 @@ def take_over(world, web):
 )
 def test_the_answer_is_kept_despite(world, shop, web, change, ends):
     api, _ = set_up(world, shop, web)
-    with mock.patch.object(web.heartbeat, "renew", return_value=web.heartbeat.identity()):  # or it would thaw
-        with after(sending, "send", lambda: change(world, web)):
-            assert propose(api).json()["answer"] == '{"receipt": "r-1"}'
+    never_thawing = mock.patch.object(web.heartbeat, "renew", return_value=web.heartbeat.identity())
+    with never_thawing, after(sending, "send", lambda: change(world, web)):
+        assert propose(api).json()["answer"] == '{"receipt": "r-1"}'
     world.work()
     tasks = Task.objects.order_by("created_at")
     assert ([(task.status, task.worker) for task in tasks], shop.counts) == ([(end, None) for end in ends], (1, 1))

@@ -294,7 +294,7 @@ def test_a_lost_payment_is_not_resent_unasked_once_another_agent_has_paid(world,
     asked = question(lost)
     page = words(world.browser().get(f"/questions/{asked.id}"))
     assert (asked.twin_reason, shop.counts) == ("sent_since", (2, 1))
-    assert ("Another call has sent" in page, "Nothing changed" in page, "No harm" in page) == (True, False, False)
+    assert ("on top of the other one" in page, "Nothing changed" in page, "No harm" in page) == (True, False, False)
     world.decide(lost, "refute" if "refute" in asked.choices else "approve")
     assert shop.counts == (3, 2)
 
