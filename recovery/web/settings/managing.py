@@ -27,7 +27,7 @@ def page(
     if service.status == Availability.OFF:
         forecast = forecasting.of(_change(request, service, Availability.ON, set_status))
         label = f"{_SWITCH_ON}: {forecasts.extent(forecast)}" if forecast.operations else _SWITCH_ON
-        context |= {"forecast": forecasts.listing(forecast), "switch_on": label}
+        context |= {"if_switched_on": forecasts.listing(forecast), "switch_on": label}
     return form_page(request, f"settings/{service.noun}.html", context, title=service.label)
 
 

@@ -12,6 +12,7 @@ from ledger.models import Event, Operation
 from recovery.books import claims, comparing, listing, running, schedules
 from recovery.books.models import Comparison, Finding, Listed
 from recovery.jobs import sweeper
+from tests.pages import words
 from tests.recovery.books.scenes import GRANT, compare, explain, finish, found, pay, request
 from tests.recovery.notify.scenes import let_pass, webhook
 from tests.servers.instance import wait_for
@@ -112,7 +113,7 @@ def test_a_list_that_breaks_off_concludes_nothing_and_is_shown_as_failed(world, 
     payouts.add()
     payouts.before_page = lambda query: "offset" in query and (503, {})
     assert (compare(world).stage, found()) == ("failed", ["no_operation open"] * 2)
-    assert "shop could not be compared" in world.browser().get("/").text
+    assert "shop could not be compared" in words(world.browser().get("/"))
     assert "503 Service Unavailable. Nothing was concluded" in world.browser().get("/books/reconciliation").text
     payouts.before_page = lambda query: None
     world.skip(hours=1)

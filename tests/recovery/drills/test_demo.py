@@ -67,6 +67,7 @@ def test_an_owner_approves_a_retry_and_sees_the_task_finish_without_a_reload(dem
     expect(row).to_contain_text("anyone at acme.example")
     row.click()
     page.get_by_role("button", name="Not sure: send again").click()
+    page.get_by_role("status").get_by_role("link", name="Email to").click()  # from above the next question
     expect(page.locator("#standing")).not_to_contain_text("Completed")
     page.evaluate("window.neverReloaded = true")
 
@@ -75,7 +76,7 @@ def test_an_owner_approves_a_retry_and_sees_the_task_finish_without_a_reload(dem
     expect(page.locator("#steps")).to_contain_text("Possible duplicate")
     assert page.evaluate("window.neverReloaded")
     page.get_by_role("link", name="Practice log").click()
-    expect(page.locator("#mail h2")).to_contain_text("2 requests, 2 effects")
+    expect(page.locator("#mail h2")).to_contain_text("2 received, 2 carried out")
 
 
 def test_the_socket_opens_only_to_a_signed_in_page_of_our_own(demo, cookies):

@@ -18,7 +18,7 @@ from recovery.web import resending
 from recovery.web.models import Submission
 from tests.browser import PHONE, assert_usable, opened
 from tests.pages import words
-from tests.recovery.web.settings.forms import as_shown
+from tests.recovery.web.settings.forms import as_posted
 from tests.recovery.web.test_roles import urls  # noqa: F401
 from tests.servers.smtp import SmtpServer
 
@@ -43,9 +43,9 @@ def test_every_form_carries_a_key_and_answers_nonsense_with_errors_that_name_the
     for shape, url in pages.items():
         page = owner.get(url).text.partition('id="act"')[2].partition("</form>")[2].partition("<footer")[0]
         for attributes, form in re.findall(r'<form([^>]*method="post"[^>]*)>(.*?)</form>', page, re.DOTALL):
-            if re.search(f'action="(?!{url}")', attributes):
+            if f'action="{url}"' not in attributes and "action=" in attributes + form:
                 continue  # a button's, which has its own address
-            shown = as_shown(form)
+            shown = as_posted(form)
             assert "key" in shown or shape == "books", shape  # an export may be downloaded again
             for nonsense in "", "\0":
                 answer = owner.post(url, dict.fromkeys(shown, nonsense) | {"key": shown.get("key", "")})
@@ -69,7 +69,7 @@ def test_every_form_carries_a_key_and_answers_nonsense_with_errors_that_name_the
 @pytest.fixture
 def issuing(world, shop, owner):
     allow = f"allow_{world.destination(shop.config()).id}_send"
-    return as_shown(owner.get("/grants/new").text) | {"holder": "olga", allow: "*"}
+    return as_posted(owner.get("/grants/new").text) | {"holder": "olga", allow: "*"}
 
 
 def test_a_form_that_is_sent_again_leads_where_it_led_and_does_nothing(owner, issuing):
@@ -103,13 +103,13 @@ def test_a_changed_form_is_neither_dropped_silently_nor_carried_out_unasked(owne
     assert "was not used" in owner.post("/grants/new", changed, follow=True).text
     notice = owner.post("/grants/new", changed, headers=BY_HTMX)
     assert (notice.status_code, f'href="{first.url}"' in notice.text, Grant.objects.count()) == (422, True, 1)
-    owner.post("/grants/new", changed | as_shown(notice.text))
+    owner.post("/grants/new", changed | as_posted(notice.text))
     assert Grant.objects.count() == 2
 
 
 def test_a_form_with_an_error_keeps_its_key_and_can_be_corrected(owner, issuing):
     refused = owner.post("/grants/new", issuing | {"holder": ""})
-    assert (as_shown(refused.text)["key"], "Check “ Whose tasks it is for ”" in words(refused)) == (
+    assert (as_posted(refused.text)["key"], "Check “ Whose tasks it is for ”" in words(refused)) == (
         issuing["key"],
         True,
     )
@@ -118,7 +118,7 @@ def test_a_form_with_an_error_keeps_its_key_and_can_be_corrected(owner, issuing)
 
 def test_a_secret_whose_reply_was_lost_is_shown_and_no_second_one_is_made(owner):
     url = "/settings/people/tokens/new"
-    form = as_shown(owner.get(url).text) | {"label": "Laptop", "role": "agent", "name": "bot"}
+    form = as_posted(owner.get(url).text) | {"label": "Laptop", "role": "agent", "name": "bot"}
     owner.post(url, form)
     assert ("Token for bot" in owner.post(url, form, follow=True).text, Token.objects.count()) == (True, 1)
 

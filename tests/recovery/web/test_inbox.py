@@ -97,7 +97,7 @@ def test_a_requested_grant_shows_the_whole_tasks_money_and_is_never_issued_in_bu
     task = world.start(request, by=accounts.ensure("bot", "agent"))
     inbox = owner.get("/").text
     assert (inbox.count('href="/questions/'), "9,010 USD not sent" in inbox) == (1, True)
-    assert "3 steps, moving 9,010 USD in all" in words(owner.get(group_of(task), follow=True))
+    assert "3 actions, moving 9,010 USD in all" in words(owner.get(group_of(task), follow=True))
     assert "Nothing was done" in answer(owner, [task], "authorize")
 
 

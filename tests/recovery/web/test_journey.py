@@ -97,16 +97,18 @@ def test_a_founder_sets_up_starts_a_task_follows_the_email_and_decides(tmp_path,
 
         founder.press("Notifications")
         founder.press("Add Email")
+        arrive(page, "No password is needed")
+        founder.press("use another mail server")
         arrive(page, "Mail server (SMTP)")
         founder.type(name="Maya", to="maya@firm.example", sender="capyweb@firm.example", host="127.0.0.1")
         founder.choose("security", "None")
         founder.type(port=own_mail.port)
         founder.press("Save", "button")
         arrive(page, "Send a test")
-        founder.press("Set a heartbeat URL")
+        founder.press("Set up a monitor")
         founder.type(url=monitor.url)
         founder.press("Save", "button")
-        arrive(page, "The heartbeat is set.")
+        arrive(page, "Saved.")
 
         provider.faults["."] = HANG_UP
         founder.press("Inbox")

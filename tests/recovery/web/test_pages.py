@@ -214,7 +214,7 @@ def test_a_request_for_a_grant_shows_every_step_that_it_would_let_go(world, shop
     steps = [payment("1.00"), *(payment("900.00", to=f"n{n}@acme.example") for n in range(11))]
     task = world.run(*steps, by=accounts.ensure("bot", "agent"), grant=terms(max_amount={"USD": "10000.00"}))
     browser = world.browser()
-    assert "9,901.00 USD at risk" in words(browser.get("/"))
+    assert "9,901.00 USD not sent" in words(browser.get("/"))
     page = words(browser.get(f"/questions/{question(task).id}"))
     assert "12 actions, moving 9,901.00 USD in all" in page
     assert "900.00 USD for n0@acme.example through shop" in page

@@ -7,6 +7,7 @@ from django.db import connection
 from ledger.models import Task
 from recovery.agent import control
 from recovery.engine import grants
+from tests.pages import words
 from tests.recovery.agent.outside.agents import Agent
 from tests.servers.shop import lost_answer, order, payment, refusal, task_request
 from tests.world import everything_stored, question, standing
@@ -26,7 +27,8 @@ def test_it_is_sent_once_and_a_repeat_gets_the_answer_and_writes_nothing(world, 
     assert (again.status_code, again.json()["status"], again.json()["answer"]) == (200, "done", '{"receipt": "r-1"}')
     assert everything_stored() == before
     assert (agent.offer(order(note="more")).status_code, shop.counts) == (409, (1, 1))
-    assert "for ana@acme.example (order/1)" in world.browser().get("/tasks").text
+    listed = words(world.browser().get("/tasks"))
+    assert ("for ana@acme.example" in listed, "From bot, as order/1" in listed) == (True, True)
 
 
 def test_simultaneous_proposals_make_one_task(world, shop):

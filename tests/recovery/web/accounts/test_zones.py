@@ -85,7 +85,7 @@ def test_the_zone_ends_with_the_request_even_one_that_fails(olga):
 def test_daily_totals_are_the_instances_whoever_reads_them(world, shop, olga, zone):
     def figures():
         page = owner.get("/outcomes", {"from": today, "to": today}).text
-        return page[page.index("<main") : page.index("</main>")].partition("</form>")[2]
+        return page[page.index('<form class="period"') : page.index("</main>")].partition("</form>")[2]
 
     world.destination(shop.config())
     world.run()
@@ -96,7 +96,8 @@ def test_daily_totals_are_the_instances_whoever_reads_them(world, shop, olga, zo
     with timezone.override(zone):
         totals.catch_up()
     assert (totals.has_work(), figures()) == (False, expected)
-    assert f'name="to" value="{today}"' in owner.get("/outcomes").text
+    page = owner.get("/outcomes").text
+    assert (f'name="to" value="{today}"' in page, "Days in UTC, Capyweb's own time zone" in page) == (True, True)
 
 
 def test_no_code_below_the_pages_depends_on_whose_zone_is_current():

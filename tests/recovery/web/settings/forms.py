@@ -11,10 +11,14 @@ def settings_of(name):
 
 
 def as_shown(html):
-    """What a browser would post if nothing were changed, but for the key that lets it be posted only once."""
+    """Like `as_posted`, but without the key that lets a form be posted only once."""
+    return {name: value for name, value in as_posted(html).items() if name != "key"}
+
+
+def as_posted(html):
+    """What a browser would post if nothing were changed."""
     reader = _Reader()
     reader.feed(html)
-    reader.values.pop("key", None)
     return {name: re.sub(r"\r\n|\r|\n", "\r\n", value) for name, value in reader.values.items()}
 
 

@@ -169,7 +169,7 @@ def test_switching_a_model_on_says_that_its_tasks_go_on(world, shop, model, owne
     model.plan(calls(send()))
     world.start(model_task())
     page = owner.get("/settings/models/local/manage")
-    assert ("may send more within its grant" in said(page), "sends nothing" in said(page)) == (True, False)
+    assert ("may send more within its grant" in said(page), "This sends nothing" in said(page)) == (True, False)
     switch_on(owner, page, "/settings/models/local")
     world.work()
     assert shop.counts == (1, 1)
