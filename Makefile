@@ -1,7 +1,7 @@
 PYTHON ?= python3
 PORT ?= 8000
 
-.PHONY: install demo test drill soak lint real-model real-model-solve real-gitea real-clients
+.PHONY: install demo test drill soak lint real-model real-model-solve real-gitea pictures routes real-clients
 .PHONY: bench-calls bench-turns bench-export bench-comparison bench-skills bench-validator bench-backup
 .PHONY: bench bench-idle bench-scale bench-recovery
 
@@ -63,6 +63,12 @@ real-gitea: install
 real-clients: install
 	@.venv/bin/python -m pip install --quiet --disable-pip-version-check -c constraints.txt uv
 	.venv/bin/pytest --quiet --capture=no --timeout 900 tests/real_clients/installs.py tests/real_clients/recipes.py
+
+pictures: install
+	.venv/bin/python -m tests.pictures
+
+routes: install
+	.venv/bin/python manage.py shell --no-imports --command 'from tests import routes_page; routes_page.write()'
 
 drill: install
 	.venv/bin/capyweb drill

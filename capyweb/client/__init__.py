@@ -1,4 +1,4 @@
-"""For an agent that runs outside Capyweb. It needs only an address and a token. See docs/agents.md.
+"""For an agent that runs outside Capyweb. It needs only an address and a token. See docs/reference/agents.md.
 
 This folder is also the distribution `capyweb-client`, which installs it under another name (see its pyproject.toml).
 So its modules import one another by relative names, and import nothing else of Capyweb's.
