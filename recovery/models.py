@@ -10,6 +10,7 @@ import recovery.agent.workspace.models
 import recovery.books.models
 import recovery.engine.models
 import recovery.engine.questions.models
+import recovery.engine.tool_lists.models
 import recovery.engine.twins.models
 import recovery.notify.models
 import recovery.reports.listing.models

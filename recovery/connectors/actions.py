@@ -29,7 +29,7 @@ from recovery.connectors.wording import brief, labelled
 
 MAX_ACTIONS = 2000
 # Two underscores part the destination from the action in a tool's name.
-_NAME = re.compile(r"(?!.*__)[A-Za-z0-9][A-Za-z0-9_-]{0,47}")
+ACTION_NAME = re.compile(r"(?!.*__)[A-Za-z0-9][A-Za-z0-9_-]{0,47}")
 _CURRENCY = ("currency", "currency_field")
 _REMOVED = "The destination's settings no longer have this action."
 
@@ -154,7 +154,7 @@ class RemovedAction(Connector):
 
 
 def _check(kind: type[FreeFormConnector], name: str, own: object) -> None:
-    if not _NAME.fullmatch(name):
+    if not ACTION_NAME.fullmatch(name):
         raise Invalid("must be a name of up to 48 letters, digits, - and single _, starting with a letter or a digit")
     if not isinstance(own, Mapping):
         raise Invalid("must be an object")

@@ -27,7 +27,7 @@ from recovery.reports.listing.searching import Search
 from recovery.web import groups, rows, sentences, task_list
 from recovery.web.access import Request, page
 from recovery.web.rendering import live_page
-from recovery.web.settings import readiness
+from recovery.web.settings import readiness, tools
 
 _LATEST_TASKS = 10
 _ROWS = 50  # on a page, of questions
@@ -70,7 +70,8 @@ def home(request: Request) -> HttpResponse:
         context = {
             "asking": asking,
             "entries": _entries(list(asking.page), request.user, now),
-            "asking_count": sum(len(group.questions) for group in waiting),
+            "tool_lists": (tool_lists := tools.waiting()),
+            "asking_count": sum(len(group.questions) for group in waiting) + len(tool_lists),
             "later": later,
             "later_rows": rows.of_questions(list(later.page), request.user, now),
             "alarms": alarms,

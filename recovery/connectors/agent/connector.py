@@ -16,6 +16,7 @@ from recovery.connectors.base import (
 )
 from recovery.connectors.fields import Lease
 from recovery.connectors.free_form import FreeFormConnector, merged
+from recovery.connectors.mcp_tools.settings import WRITES_ONLY, ToolSettings
 from recovery.connectors.reach import Reach
 from recovery.connectors.results import CannotTell, LookupResult, NotSent, Probe, SendResult
 from recovery.connectors.wording import brief, labelled, listed
@@ -29,7 +30,7 @@ class Config(Settings):
     description: Line = "Run the agent's own tool"
 
 
-class ActionConfig(Settings):
+class ActionConfig(Settings, ToolSettings):
     reads: bool = False  # type: ignore[assignment]
 
 
@@ -37,12 +38,14 @@ class AgentConnector(FreeFormConnector):
     """Only reads the arguments. It declares no key window and no settle time, so only a person allows a retry."""
 
     sent_by_agent = True
+    writes_only = FreeFormConnector.writes_only | WRITES_ONLY
 
     def __init__(self, config: Mapping[str, Any], action: str = "") -> None:
         settings: Settings = parse(ActionConfig, config) if action else parse(Config, config)
         settings.check_money()
         self.adopt(settings)
         self._config = settings
+        self.tool_settings = settings if isinstance(settings, ToolSettings) else ToolSettings()
         self._what = spoken(action).capitalize() or brief(settings.description.strip().rstrip("."))
         self.traits = Traits(
             timeout=settings.lease_seconds,

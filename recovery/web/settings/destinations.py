@@ -25,7 +25,7 @@ from recovery.web.forms.destinations import FORMS, HttpForm
 from recovery.web.forms.naming import RenameForm, RetitleForm
 from recovery.web.forms.proof import FALLBACK, LOOKUP
 from recovery.web.rendering import form_page, show_rejection
-from recovery.web.settings import listing, lookup_trial, lost_answers, managing, named_actions, saving
+from recovery.web.settings import listing, lookup_trial, lost_answers, managing, named_actions, saving, tools
 
 _RETITLE = "Change that first, on the page for renaming it."
 _SHARED = "A setting here holds for each of its actions that does not have its own. Saving keeps the actions."
@@ -123,6 +123,7 @@ def manage_destination(request: Request, name: str) -> HttpResponse:
     its_own = Operation.objects.filter(destination=destination).select_related("destination").defer(*BULKY)
     context = {
         "actions": named_actions.listed(destination),
+        "tool_lists": tools.of(destination),
         "example": its_own.order_by("key").last(),
         "unfinished": destinations.waiting_at(destination).count(),
         "channels": [channel.name for channel in channels.using(destination)],

@@ -1,6 +1,6 @@
 from django.urls import path
 
-from recovery.web.settings import destinations, endpoints, notifications
+from recovery.web.settings import destinations, endpoints, notifications, tools
 
 urlpatterns = [
     path("settings", destinations.settings_home, name="settings"),
@@ -14,6 +14,7 @@ urlpatterns = [
         destinations.switch_destination,
         name="switch-destination",
     ),
+    path("settings/tools/<uuid:list_id>", tools.confirm_tools, name="tools"),
     path("settings/models", endpoints.model_list, name="models"),
     path("settings/models/new", endpoints.add_model, name="add-model"),
     path("settings/models/<slug:name>/change", endpoints.change_model, name="change-model"),
