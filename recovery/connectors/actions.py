@@ -15,6 +15,7 @@ from recovery.connectors.base import (
     Connector,
     Description,
     LastCheck,
+    NoteTools,
     Prepared,
     ReadArtifact,
     Request,
@@ -42,14 +43,15 @@ class NamedActions(Connector):
         if not isinstance(declared, Mapping) or not 0 < len(declared) <= MAX_ACTIONS:
             raise Invalid(f"must be an object with 1 to {MAX_ACTIONS:,} actions, by name", field="actions")
         self._whole = kind(_inherited(shared, {}))
-        self._parts: dict[str, Connector] = {}
+        self._parts: dict[str, FreeFormConnector] = {}
         for name, own in declared.items():
             with inside(f"actions.{brief(name)}"):
                 _check(kind, name, own)
                 usable = {key: shared[key] for key in shared if not own.get("reads") or key in kind.inherited_by_reads}
                 self._parts[name] = kind.for_action(name, _inherited(usable, own), own)
+        kind.link(self._parts)
         parts = self._parts.values()
-        self.actions, self.sent_by_agent = self._parts.keys(), kind.sent_by_agent
+        self.actions, self.sent_by_agent, self.speaks_mcp = self._parts.keys(), kind.sent_by_agent, kind.speaks_mcp
         self.secrets = tuple(dict.fromkeys(secret for each in (self._whole, *parts) for secret in each.secrets))
         # Stored identities are brought up to date a destination at a time, so all its actions share one digest.
         self.identity_settings = exact_json.digest({name: each.identity_settings for name, each in self._parts.items()})
@@ -96,6 +98,10 @@ class NamedActions(Connector):
     def judge_webhook(self, webhook: Webhook, request: Request) -> Found | None:
         part = self.of(request.action)
         return part.judge_webhook(webhook, request) if part.traits.has_webhooks else None
+
+    def report_tools_to(self, note: NoteTools) -> None:
+        for each in self._whole, *self._parts.values():
+            each.report_tools_to(note)
 
     def probe(self, deadline: float) -> Probe:
         found = self._whole.probe(deadline)

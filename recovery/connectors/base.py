@@ -1,7 +1,7 @@
 """What every connector offers. A connector talks to one destination and knows nothing of the ledger."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Collection, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 from enum import Enum, auto
@@ -151,12 +151,18 @@ class LastCheck(Protocol):
         """
 
 
+NoteTools = Callable[[Sequence[object]], Mapping[str, str]]
+"""Stores an MCP server's list of tools, and gives the confirmed fingerprint of each. Raises `Invalid` or `Halted`."""
+
+
 class Connector(ABC):
     actions: Collection[str]
     sent_by_agent: bool = False
     """An outside agent does the sending, and reports on it. No worker begins its operations."""
     needs_workers_disk: ClassVar[bool] = False
     """It works on files that the web process may not have."""
+    speaks_mcp: bool = False
+    """Its actions are a server's tools, and the body of each answer is a tool's result."""
     traits: Traits
     secrets: tuple[str, ...] = ()
     """Values to blot out of whatever the destination says, before it is stored."""
@@ -227,6 +233,10 @@ class Connector(ABC):
 
     def read(self, arguments: Arguments, deadline: float) -> Reading:
         """Asks once. Called only if it `reads`, and is not `sent_by_agent`."""
+        raise NotImplementedError
+
+    def report_tools_to(self, note: NoteTools) -> None:
+        """It calls that on finding a tool that its settings do not vouch for. Called only if it `speaks_mcp`."""
         raise NotImplementedError
 
     def match_key(self, request: Request) -> str:

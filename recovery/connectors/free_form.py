@@ -17,7 +17,8 @@ _IDENTITY_FORMAT = 2  # raise it when `identify` changes, so that stored identit
 _ARTIFACT = "$artifact"
 # As a model writes it where it expects a string.
 _QUOTED_ARTIFACT = re.compile(r'\{\s*"\$artifact"\s*:\s*"([^"]+)"\s*\}')
-_TOOL_KEYWORDS = ("additionalProperties", "patternProperties", "$defs", "definitions")
+# Of a schema's other top-level keywords, models' servers refuse some, such as `anyOf`.
+TOOL_KEYWORDS = ("additionalProperties", "patternProperties", "$defs", "definitions")
 
 
 class FreeFormConnector(Connector):
@@ -40,6 +41,10 @@ class FreeFormConnector(Connector):
     @classmethod
     def for_action(cls, name: str, inherited: Mapping[str, Any], own: Mapping[str, Any]) -> Self:
         raise NotImplementedError
+
+    @classmethod
+    def link(cls, parts: Mapping[str, Self]) -> None:
+        """Lets the actions of one destination find each other. Raises `Invalid`."""
 
     def check_read(self, arguments: Arguments) -> tuple[str, ...]:
         return self._reach.resources(arguments)
@@ -79,7 +84,7 @@ class FreeFormConnector(Connector):
             self.introduction(),
             named | schema.get("properties", {}),
             required=tuple(dict.fromkeys([*named, *schema.get("required", ())])),
-            keywords={name: schema[name] for name in _TOOL_KEYWORDS if name in schema},
+            keywords={name: schema[name] for name in TOOL_KEYWORDS if name in schema},
         )
 
     def fill_in(self, action: str, arguments: Arguments, read: ReadArtifact) -> Arguments:

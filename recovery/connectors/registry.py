@@ -10,6 +10,7 @@ from recovery.connectors.email.connector import EmailConnector
 from recovery.connectors.files.connector import FilesConnector
 from recovery.connectors.free_form import FreeFormConnector
 from recovery.connectors.http.connector import HttpConnector
+from recovery.connectors.mcp.connector import McpConnector
 from recovery.connectors.stripe.connector import StripeConnector
 
 KINDS: dict[str, type[Connector]] = {
@@ -17,6 +18,7 @@ KINDS: dict[str, type[Connector]] = {
     "email": EmailConnector,
     "files": FilesConnector,
     "stripe": StripeConnector,
+    "mcp": McpConnector,
     "agent": AgentConnector,
 }
 

@@ -138,6 +138,8 @@ class Reading:
     ok: bool
     summary: str
     body: bytes = b""
+    is_tool_result: bool = False
+    """`body` is an MCP tool's result."""
 
     @property
     def text(self) -> str:

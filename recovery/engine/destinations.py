@@ -1,14 +1,14 @@
 """Setting destinations up, and reaching the connector for one."""
 
 import time
-from collections.abc import Iterable, Mapping
-from functools import cache
+from collections.abc import Iterable, Mapping, Sequence
+from functools import cache, partial
 from itertools import islice
 from threading import Lock
 from typing import Any
 
 from cachetools import LRUCache, cached
-from django.db import transaction
+from django.db import InterfaceError, OperationalError, transaction
 from django.db.models import QuerySet
 
 from ledger import destinations, exact_json, services, vault
@@ -19,11 +19,12 @@ from ledger.models.tasks import UNFINISHED
 from ledger.titles import check_template
 from recovery.connectors import schemas
 from recovery.connectors.actions import NamedActions, RemovedAction
-from recovery.connectors.base import Amounts, Connector
+from recovery.connectors.base import Amounts, Connector, Halted
 from recovery.connectors.registry import KINDS, connect
 from recovery.connectors.results import Probe
 from recovery.engine import ports
 from recovery.engine.operations import exchange
+from recovery.engine.tool_lists import offering
 from recovery.runtime import bounded, live, runner
 from recovery.runtime.wakeups import wake
 
@@ -123,7 +124,11 @@ def current(destination: Destination) -> tuple[DestinationVersion, Connector]:
 # A version never changes. Its id alone could be another's after a restore.
 @cached(LRUCache(1024), lambda version: (version.pk, version.created_at), Lock())
 def connector(version: DestinationVersion) -> Connector:
-    return connect(version.destination.kind, destinations.decrypt_config(version.encrypted_config))
+    destination = version.destination
+    made = connect(destination.kind, destinations.decrypt_config(version.encrypted_config))
+    if made.speaks_mcp:
+        made.report_tools_to(partial(_note_tools, destination.name, destination.kind))
+    return made
 
 
 def action(version: DestinationVersion, name: str) -> Connector:
@@ -174,6 +179,16 @@ def is_sent_by_agent(destination: Destination) -> bool:
     return KINDS[destination.kind].sent_by_agent
 
 
+def _note_tools(name: str, kind: str, listed: Sequence[object]) -> dict[str, str]:
+    try:
+        found = offering.offer(name=name, kind=kind, listed=listed)
+    except (InterfaceError, OperationalError):
+        raise Halted from None
+    finally:
+        runner.release_connection()  # the connector goes on to wait for its server
+    return {tool: fingerprint for tool, fingerprint in found.answered.items() if tool not in found.blocked}
+
+
 def _untitled(config: Mapping[str, Any]) -> dict[str, Any]:
     return {name: value for name, value in config.items() if name != "title"}
 
@@ -217,7 +232,7 @@ def _titles(connector: Connector, title: object) -> dict[str, str]:
     if title is None:
         return {}
     with inside("title"):
-        if len(connector.actions) > 1:
+        if len(connector.actions) != 1:
             raise Invalid("is for a destination with one action")
         has_amount, has_recipient = connector.traits.amounts is Amounts.DECLARED, connector.traits.names_resources
         return {

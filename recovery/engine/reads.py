@@ -2,7 +2,7 @@
 
 import logging
 import time
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime
 from uuid import UUID
 
@@ -80,6 +80,5 @@ def perform(read: Read, *, by_task: UUID | None = None) -> Reading:
         except Exception as error:  # its message is left out, because that may quote the content
             log.error("A read from %s raised %s", read.version.destination.name, type(error).__name__)
             return Reading(False, "Something unforeseen went wrong.")
-    return Reading(
-        found.ok, exchange.clean_summary(found.summary, connector), exchange.clean_body(found.body, connector)
-    )
+    summary, body = exchange.clean_summary(found.summary, connector), exchange.clean_body(found.body, connector)
+    return replace(found, summary=summary, body=body)

@@ -1,6 +1,5 @@
 """Streamable HTTP on the official SDK. Each request has a server of its own, so any web process can take it."""
 
-import json
 import time
 from collections.abc import Callable
 from functools import partial
@@ -18,7 +17,7 @@ from ledger.models import Account
 from recovery.agent.outside.progress import OperationStatus
 from recovery.api import calls, waiting
 from recovery.connectors.results import Reading
-from recovery.mcp import tools
+from recovery.mcp import results, tools
 
 T = TypeVar("T")
 _SEND_SECONDS = 15  # for a send that is under way. A client gives up after about a minute
@@ -37,13 +36,12 @@ async def serve(account: Account, scope: Any, receive: Any, send: Any) -> None:
         except Rejected as error:  # the one case in which the model should change its call and try again
             return types.CallToolResult(content=[types.TextContent(text=f"Not carried out. {error}")], is_error=True)
         if isinstance(called, Reading):
-            return tools.read_result(called)
-        told = await _in_thread(tools.result, called, account)
+            return results.of_read(called)
+        told, tool_result = await _in_thread(tools.report, called, account)
         if params.name != tools.STATUS_TOOL and told["status"] == OperationStatus.WORKING:
             await waiting.wait(called.operation_id, [OperationStatus.WORKING], ends - time.monotonic())
-            told = await _in_thread(tools.result, called, account)
-        text = json.dumps(told, ensure_ascii=False)
-        return types.CallToolResult(content=[types.TextContent(text=text)], structured_content=told)
+            told, tool_result = await _in_thread(tools.report, called, account)
+        return results.of_write(told, tool_result)
 
     server = Server("capyweb", on_list_tools=list_tools, on_call_tool=call_tool)
     limit = settings.DATA_UPLOAD_MAX_MEMORY_SIZE

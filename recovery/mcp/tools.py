@@ -15,15 +15,16 @@ from ledger import destinations as stored
 from ledger.errors import Invalid, inside
 from ledger.grants import coverage
 from ledger.inputs import Input, Line, Name
-from ledger.models import Account, Change, Operation
+from ledger.models import Account, Change, Operation, Source, State
 from ledger.models.operations import BULKY
 from recovery.agent import reading
-from recovery.agent.outside import calling, drafts, proposing, reads
+from recovery.agent.outside import calling, details, drafts, proposing, reads
 from recovery.agent.outside.calling import Called
 from recovery.agent.outside.progress import OperationStatus
 from recovery.api import shapes
 from recovery.connectors.base import Connector
 from recovery.connectors.coercion import as_text
+from recovery.connectors.registry import KINDS
 from recovery.connectors.results import Reading
 from recovery.engine import destinations
 from recovery.engine.twins import finding, wording
@@ -32,7 +33,6 @@ from recovery.engine.twins.wording import REPEAT_OF
 STATUS_TOOL = "capyweb_status"  # no destination's tool can be named so, since those hold "__"
 _KEY = "business_key"
 _ANSWER_CHARACTERS = 4000
-_READ_CHARACTERS = 100_000
 _PATTERNS_SHOWN = 20
 _KEY_SCHEMA = {
     "type": "string",
@@ -105,13 +105,15 @@ def call(name: str, given: dict[str, Any], account: Account, *, wait: float = 0)
         connector = None
     if connector is None or connector.sent_by_agent or action not in connector.actions:
         raise Invalid("There is no such tool.")
+    key_given = {_KEY: arguments[_KEY]} if _KEY in arguments else {}
+    if _KEY not in (connector.of(action).schema or {}).get("properties", ()):  # or the destination needs it too
+        arguments.pop(_KEY, None)  # even from a read, since a model that gives every other tool one may give it here
     if connector.of(action).reads:
-        arguments.pop(_KEY, None)  # a model that gives one to every other tool may give one here
         found = reads.read(wanted.model_copy(update={"arguments": arguments}), by=account)
         assert found
         return found
 
-    key = inputs.parse(_Named, {_KEY: arguments.pop(_KEY)} if _KEY in arguments else {}).business_key
+    key = inputs.parse(_Named, key_given).business_key
     follows = _followed(arguments.pop(REPEAT_OF, None))
     request = drafts.NewOperation(destination=destination, action=action, key=key, arguments={})
     request = request.model_copy(update={"arguments": dict(connector.fill_in(action, arguments, _no_artifact))})
@@ -120,22 +122,26 @@ def call(name: str, given: dict[str, Any], account: Account, *, wait: float = 0)
     return calling.call(request, follows=follows, by=account, wait=wait)
 
 
-def result(called: Called, account: Account) -> dict[str, Any]:
+def report(called: Called, account: Account) -> tuple[dict[str, Any], str]:
+    """The operation's status and, if its destination is an MCP server, what the tool itself last answered."""
     with reading.snapshot():
-        operation = shapes.operation(called.operation_id, account)
+        found = details.read(called.operation_id, account)
+        operation = shapes.operation_detail(found, account)
         note = _note(called, operation.status)
     told = operation.model_dump(mode="json", include={"id", "status", "state", "outcome", "message", "link"})
     if answer := operation.answer:
         told["answer"] = answer[:_ANSWER_CHARACTERS] + ("…" if len(answer) > _ANSWER_CHARACTERS else "")
-    return told | ({"note": note} if note else {})
+    return told | ({"note": note} if note else {}), _tool_result(found, operation)
 
 
-def read_result(found: Reading) -> types.CallToolResult:
-    """A failure is an error here, since trying a read again does no harm."""
-    text = found.text if found.ok else f"{found.summary} {found.text}".strip()
-    if (left_out := len(text) - _READ_CHARACTERS) > 0:
-        text = f"{text[:_READ_CHARACTERS]}\n[{left_out} characters are left out. To see them, ask for less at a time.]"
-    return types.CallToolResult(content=[types.TextContent(text=text)], is_error=not found.ok)
+def _tool_result(found: details.Details, shown: shapes.OperationDetail) -> str:
+    """An error that leaves the outcome unknown is not the operation's answer, but tells the model what went wrong."""
+    if not KINDS[found.operation.destination.kind].speaks_mcp:
+        return ""
+    if shown.state == State.UNKNOWN:
+        said = [each for each in shown.evidence if each.source == Source.ANSWER and each.attempt == len(shown.attempts)]
+        return (said[-1].body or "") if said else ""
+    return shown.answer or ""
 
 
 def _followed(given: object) -> UUID | None:
@@ -174,7 +180,7 @@ def _tool(destination: str, action: str, connector: Connector, patterns: list[st
     return types.Tool(
         name=f"{destination}__{action}",
         description=f"{tool.description} It is allowed for: {allowed}. {_AFTERWARDS}",
-        input_schema=replace(tool, properties=properties, required=(_KEY, *tool.required)).schema,
+        input_schema=replace(tool, properties=properties, required=tuple(dict.fromkeys([_KEY, *tool.required]))).schema,
         annotations=types.ToolAnnotations(read_only_hint=False, idempotent_hint=True, open_world_hint=True),
     )
 

@@ -21,9 +21,10 @@ import pytest
 from capyweb.client import AsyncCapyweb, Capyweb, CapywebError, NotDone, NotSaved, NotSent, Refused, _guard, _operations
 from tests import example
 from tests.interop.forking import Forker
+from tests.running import holder
 from tests.servers.instance import CAPYWEB, clean_environment, wait_for
 from tests.servers.model import call, calls, done
-from tests.servers.shop import Reply, order
+from tests.servers.shop import Reply, order, terms
 
 pytestmark = pytest.mark.interop
 
@@ -171,6 +172,35 @@ def test_mcp_offers_what_is_granted_now_and_only_a_bad_call_is_an_error(office, 
 
     asyncio.run(talk())
     assert shop.counts == (1, 1)
+
+
+@pytest.mark.parametrize(("era", "mode"), [("2026", "legacy"), ("2025", "auto")])
+def test_another_servers_tool_runs_once_across_a_killed_worker_and_the_clients_resend(office, era, mode):
+    from tests.servers.board import PIXEL, Board, posts_and_hangs
+
+    name, as_desk = f"board-{era}", {"Authorization": f"Bearer {office.tokens['desk']}"}
+
+    async def post(text):
+        async with connected(office, mode=mode) as client:
+            return await client.call_tool(f"{name}__post", {"business_key": text, "to": "ana", "text": text})
+
+    with Board(era=era) as board:
+        office.instance.call("POST", "/destinations", {"name": name, "kind": "mcp", "config": board.config()})
+        allow = [{"destination": name, "action": "post", "resources": ["*"]}]
+        grant = office.instance.call("POST", "/grants", terms() | {"allow": allow, "holder": "desk"}).json()["id"]
+        plain = asyncio.run(post("First"))
+        assert (plain.content[0].data, plain.structured_content) == (PIXEL["data"], {"number": 1})
+
+        board.plans.append(posts_and_hangs)
+        step = {"key": "Second", "destination": name, "action": "post", "arguments": {"to": "ana", "text": "Second"}}
+        task = {"key": name, "goal": "Post", "standing_grant": grant, "steps": [step]}
+        httpx.post(f"{office.url}/api/v1/tasks", json=task, headers=as_desk, trust_env=False)
+        assert board.holding.wait(60)
+        holder(office.instance, lambda connection: connection.raddr[1:] == (board.port,)).kill()
+        assert office.until(name, "Second", "done")["state"] == "confirmed"
+        assert "Already done" in asyncio.run(post("Second")).content[0].text
+        assert (board.posts, board.calls.count("post")) == (["First", "Second"], 2)
+        office.instance.call("POST", f"/grants/{grant}/revoke")
 
 
 def test_mcp_checks_the_token_the_host_and_the_origin(office):

@@ -9,6 +9,8 @@ from recovery.agent import history, plan_validity
 from recovery.agent.dialogue import tokens
 from recovery.agent.dialogue.models import ToolCall, Turn
 from recovery.agent.workspace import staleness
+from recovery.connectors.mcp import tool_results
+from recovery.connectors.registry import KINDS
 from recovery.engine.models import Step
 from recovery.engine.questions import asking
 from recovery.engine.questions.models import Choice, Decision, Reason
@@ -57,8 +59,9 @@ def _describe(step: Step) -> dict[str, object]:
     operation = step.operation
     told = {"step": step.position + 1, "state": operation.state, "outcome": operation.outcome}
     if (result := getattr(step, "result", None)) and result.body:
-        shown = tokens.start_of(result.body, _ANSWER_TOKENS)
-        told["answer"] = shown + ("…" if len(shown) < len(result.body) else "")
+        answer = tool_results.as_text(result.body) if KINDS[operation.destination.kind].speaks_mcp else result.body
+        shown = tokens.start_of(answer, _ANSWER_TOKENS)
+        told["answer"] = shown + ("…" if len(shown) < len(answer) else "")
     return {name: value for name, value in told.items() if value} | {"message": meaning(operation)}
 
 

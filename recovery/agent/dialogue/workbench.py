@@ -17,6 +17,7 @@ from recovery.agent.workspace import artifacts, sources, staleness
 from recovery.agent.workspace.models import RECIPIENTS
 from recovery.agent.workspace.names import FileName
 from recovery.connectors.base import Arguments
+from recovery.connectors.mcp import tool_results
 from recovery.connectors.results import Reading
 from recovery.connectors.wording import brief
 
@@ -85,7 +86,8 @@ def withdraw_action(task: Task, call: ToolCall, arguments: Arguments, now: datet
 
 def what_was_read(task: Task, found: Reading) -> str:
     """The result of an action that only reads: a third of the window at most."""
-    plan, text = Plan.objects.get(task=task), found.text if found.ok else f"{found.summary} {found.text}"
+    said = tool_results.as_text(found.text) if found.is_tool_result else found.text
+    plan, text = Plan.objects.get(task=task), said if found.ok else f"{found.summary} {said}"
     shown = tokens.start_of(text[:_LONGEST_READ], window.room(plan, endpoints.current(plan.at_work_id)) // 3)
     if left_out := len(text) - len(shown):
         shown += f"\n[{left_out} characters are left out. To see them, ask for less at a time.]"

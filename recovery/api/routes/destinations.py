@@ -14,6 +14,7 @@ from recovery.agent import reading
 from recovery.api import shapes
 from recovery.api.access import OWNER, Request
 from recovery.engine import destinations
+from recovery.engine.tool_lists import first_sight
 
 router = Router()
 
@@ -45,10 +46,14 @@ def list_destinations(request: Request) -> shapes.DestinationList:
 
 @router.post("/destinations", auth=OWNER, response={201: shapes.DestinationOut})
 def create_destination(request: Request, body: NewDestination) -> Status[shapes.DestinationOut]:
-    """Sets up an outside system under a name. Its settings are stored encrypted, and never returned."""
+    """Sets up an outside system under a name. Its settings are stored encrypted, and never returned.
+
+    An `mcp` server is asked for its tools at once. If that fails, `last_test` says why.
+    """
     version = destinations.create(
         name=body.name, display_name=body.display_name, kind=body.kind, config=body.config, by=request.auth
     )
+    first_sight.take(version.destination, by=request.auth)
     return Status(201, shapes.destination(version.destination))
 
 
@@ -60,9 +65,9 @@ def configure_destination(request: Request, name: str, body: NewConfig) -> shape
     If only its `title` differs, no new version is made, and nothing that waits is touched.
     """
     destination = Destination.objects.get(name=name)
-    with transaction.atomic():
-        destinations.configure(destination, config=body.config, by=request.auth)
-        return shapes.destination(destination)
+    destinations.configure(destination, config=body.config, by=request.auth)
+    first_sight.take(destination, by=request.auth)
+    return shapes.destination(destination)
 
 
 @router.patch("/destinations/{slug:name}", auth=OWNER, response=shapes.DestinationOut)

@@ -1,7 +1,7 @@
 """One request and its reply, on a connection of their own. Nothing here can retry, redirect or use a proxy."""
 
 import zlib
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from http.client import responses
@@ -72,8 +72,10 @@ class Exchange:
 
         received, broken = bytearray(), False
         try:
-            while len(received) <= MAX_BODY_BYTES and isinstance(event := self._next_event(wire), h11.Data):
-                received += event.data
+            for piece in self._body(wire, headers):
+                received += piece
+                if len(received) > MAX_BODY_BYTES:
+                    break
         except FAILURES:
             broken = True
         too_large = len(received) > MAX_BODY_BYTES
@@ -86,6 +88,10 @@ class Exchange:
                 too_large |= len(body) > MAX_BODY_BYTES
                 broken |= not (inflater.eof or too_large)
         return Reply(head.status_code, headers, body[:MAX_BODY_BYTES], too_large, broken)
+
+    def _body(self, wire: Wire, headers: Mapping[str, str]) -> Iterator[bytes]:
+        while isinstance(event := self._next_event(wire), h11.Data):
+            yield bytes(event.data)
 
     def _next_event(self, wire: Wire) -> object:
         while (event := self._http.next_event()) is h11.NEED_DATA:

@@ -25,16 +25,18 @@ _REMAINING = ("x-ratelimit-remaining", "x-rate-limit-remaining", "ratelimit-rema
 
 
 def judge(config: Config, reply: Reply, request: Request) -> SendResult:
-    result = _by_status(config, reply, request)
-    if isinstance(result, Answered) and reply.broken:  # an answer is stored whole or is no answer
-        return Unknown(f"The destination began to answer {reply}, but the rest never arrived.", reply.body)
-    return result
+    if 200 <= reply.status < 300:
+        return _if_whole(reply, _by_body(config, reply, request))
+    if reply.status == 409 and config.idempotency:
+        if request.is_replay:
+            return _turned_away(reply, "is still busy with an earlier try")
+        return _unknown(reply, "may already be working on it")
+    return judge_failure(reply)
 
 
-def _by_status(config: Config, reply: Reply, request: Request) -> SendResult:
+def judge_failure(reply: Reply) -> SendResult:
+    """For any status but a success."""
     match reply.status:
-        case status if 200 <= status < 300:
-            return _by_body(config, reply, request)
         case status if 300 <= status < 400:
             return _unknown(reply, "pointed to another address, which does not say whether it acted")
         case 401 | 407:
@@ -43,16 +45,18 @@ def _by_status(config: Config, reply: Reply, request: Request) -> SendResult:
             )
         case status if status in (421, 425, 429) or (status == 403 and _is_rate_limit(reply)):
             return _turned_away(reply, "turned it away for now")
-        case 409 if config.idempotency and request.is_replay:
-            return _turned_away(reply, "is still busy with an earlier try")
-        case 409 if config.idempotency:
-            return _unknown(reply, "may already be working on it")
         case status if status in _REFUSALS:
-            return Answered("refused", _said(reply, "refused it"), reply.body)
+            return _if_whole(reply, Answered("refused", _said(reply, "refused it"), reply.body))
         case 408:
             return _unknown(reply, "ran out of time, and may have done it all the same")
         case _:
             return _unknown(reply, "reported a failure, which does not say whether it acted first")
+
+
+def _if_whole(reply: Reply, result: SendResult) -> SendResult:
+    if isinstance(result, Answered) and reply.broken:  # an answer is stored whole or is no answer
+        return Unknown(f"The destination began to answer {reply}, but the rest never arrived.", reply.body)
+    return result
 
 
 def _by_body(config: Config, reply: Reply, request: Request) -> SendResult:

@@ -42,15 +42,19 @@ class ReadLookup(Input):
         filled = {name: _filled(value, written) for name, value in self.arguments.items()}
         return {name: value for name, value in filled.items() if value is not MISSING}
 
+    def sought(self, written: Arguments) -> str | None:
+        """The text that `equals` or `contains` stands for."""
+        return wanted if isinstance(wanted := _filled(self.equals or self.contains, written), str) else None
+
     def matches(self, written: Arguments, result: Mapping[str, Any]) -> bool | None:
         """Whether the result of the read's `tools/call` shows what was written. None if it cannot tell."""
         if result.get("resultType", "complete") != "complete" or not isinstance(result.get("content"), list):
             return None
         if result.get("isError"):  # so a read of one thing says that there is none, and a search that it broke
             return None if self.contains else False
-        if not (test := self.equals or self.contains):
+        if not (self.equals or self.contains):
             return True
-        if not isinstance(wanted := _filled(test, written), str):
+        if (wanted := self.sought(written)) is None:
             return None
         if self.equals:
             return text_of(result) == wanted

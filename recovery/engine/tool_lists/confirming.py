@@ -102,8 +102,13 @@ def confirm(
         each.action: merged(each.settings or {}, {**each.tool.own_settings(), **answers[each.tool.name].settings})
         for each in used
     }
-    if actions:
-        _configure(tool_list, state.settings | {"actions": state.settings.get("actions", {}) | actions}, by)
+    # A wrapper refuses a blocked tool itself. Where Capyweb calls the server, its action goes, whatever grant names it.
+    gone = {
+        each.action for each in state.tools if each.settings is not None and not tool_list.agent_id
+    } - actions.keys()
+    if actions or gone:
+        kept = {name: own for name, own in state.settings.get("actions", {}).items() if name not in gone}
+        configure(tool_list, state.settings | {"actions": kept | actions}, by)
     _grant(tool_list, state, {each.action: answers[each.tool.name].choice for each in state.tools}, holder, until, by)
 
     blocked = {name for name, answer in answers.items() if answer.choice is Choice.BLOCK}
@@ -121,9 +126,11 @@ def _in_force(grant: Grant | None, now: datetime) -> Terms | None:
     return terms if (terms := coverage.terms_of(base)).expires_at > now else None
 
 
-def _configure(tool_list: ToolList, settings: dict[str, Any], by: Account) -> None:
+def configure(tool_list: ToolList, settings: dict[str, Any], by: Account) -> None:
     """A tool whose schema is unusable goes without one, since its server judges the arguments anyway."""
     destination = Destination.objects.filter(name=tool_list.name).first()
+    if not settings["actions"]:
+        del settings["actions"]
     while True:
         try:
             if destination:

@@ -1,5 +1,6 @@
 """A form for each kind of destination."""
 
+import re
 from typing import Any, ClassVar
 
 from django import forms
@@ -15,6 +16,18 @@ _SECURITY = [("starttls", "STARTTLS"), ("tls", "TLS"), ("none", "None")]
 _WHOM = "Such as “to”, or “customer.email”. Without it, you cannot limit whom it may reach."
 _HOW_MUCH = "Such as “amount”. Without it, you cannot limit what it may spend."
 _HOOK = "After saving, the destination's own page shows the address for its webhooks."
+# Quotes and a comma come along when a line is copied out of a client's configuration.
+_HEADER = re.compile(r'\s*"?([\w-]+)"?\s*:\s*"?(\S.*?)(?:",?)?\s*')
+
+
+class _SecretLines(forms.Textarea):
+    """As with a password, what was typed is not sent back, and htmx keeps it when the form returns with an error."""
+
+    def __init__(self) -> None:
+        super().__init__({**plain().attrs, "rows": 2, "hx-preserve": True})
+
+    def format_value(self, value: object) -> None:
+        return None
 
 
 def _certificate() -> forms.CharField:
@@ -249,6 +262,82 @@ class StripeForm(DestinationForm):
         return "test mode" if read_config(settings).is_test_mode else "live mode"
 
 
+class McpForm(DestinationForm):
+    noun = "server of tools (MCP)"
+    about = "An MCP server that has an address. Capyweb keeps its key, and you choose which of its tools may be used."
+    layout = (
+        Section("", ("name", "url", "authorization")),
+        Section(
+            "Other headers and settings",
+            ("headers", "no_headers", "timeout_seconds", "account", "ca_certificate"),
+            folded=True,
+        ),
+    )
+    paths = {name: name for name in ("url", "timeout_seconds", "account", "ca_certificate")}
+    unshown = ("url",)
+
+    url = forms.CharField(
+        label="Address", widget=plain(inputmode="url"), help_text="Such as https://tools.example/mcp."
+    )
+    authorization = secret(label="Key", help_text="As its Authorization header takes it, such as: Bearer YOUR-KEY")
+    headers = forms.CharField(
+        label="Other headers",
+        required=False,
+        widget=_SecretLines(),
+        help_text="One to a line, such as: X-Api-Key: YOUR-KEY. They are kept secret.",
+    )
+    no_headers = forms.BooleanField(label="Forget the stored key and headers", required=False)
+    timeout_seconds = seconds("Seconds to wait for an answer", "60 by default.")
+    account = optional("Account label", "While it stays the same, a new key counts as the same account.")
+    ca_certificate = _certificate()
+
+    def __init__(self, *args: Any, **options: Any) -> None:
+        super().__init__(*args, **options)
+        if not (names := list(self.stored.get("secret_headers", ()))):
+            del self.fields["no_headers"]
+        if others := [name for name in names if name.lower() != "authorization"]:
+            self.fields["headers"].help_text = f"Stored: {', '.join(others)}. To add or replace one, type NAME: VALUE."
+        if others != names:
+            self.fields["authorization"].help_text = "One is stored. Leave this empty to keep it."
+
+    @staticmethod
+    def address(settings: dict[str, Any]) -> str:
+        return HttpForm.address(settings)
+
+    def fields_by_path(self) -> dict[str, str]:
+        of_headers = {f"secret_headers.{name}": "headers" for name in self.cleaned_data.get("headers", ())}
+        of_headers |= {"secret_headers": "headers", "secret_headers.Authorization": "authorization"}
+        return super().fields_by_path() | of_headers
+
+    def clean_headers(self) -> dict[str, str]:
+        found = {}
+        for number, line in enumerate(self.cleaned_data["headers"].splitlines(), 1):
+            if header := _HEADER.fullmatch(line):
+                found[header[1]] = header[2]
+            elif line.strip():
+                raise forms.ValidationError(f"Line {number} must be a name, a colon and a value.")
+        return found
+
+    def clean(self) -> None:
+        url = self.cleaned_data.get("url")
+        if url and self.stored and origin(url) != origin(self.stored["url"]) and (kept := self._kept_headers()):
+            self.add_error(
+                "url", f"That is another server, so enter {', '.join(kept)} again, or forget what is stored."
+            )
+
+    def settings(self) -> dict[str, Any]:
+        return super().settings() | {"secret_headers": self._kept_headers() | self._typed_headers()}
+
+    def _typed_headers(self) -> dict[str, str]:
+        key = self.cleaned_data.get("authorization")
+        return dict(self.cleaned_data.get("headers", {})) | ({"Authorization": key} if key else {})
+
+    def _kept_headers(self) -> dict[str, str]:
+        stored = {} if self.cleaned_data.get("no_headers") else self.stored.get("secret_headers", {})
+        typed = {name.lower() for name in self._typed_headers()}
+        return {name: value for name, value in stored.items() if name.lower() not in typed}
+
+
 class AgentForm(DestinationForm):
     noun = "tool of your agent's"
     about = "Your agent runs it itself, and asks Capyweb first. Weaker than the others: you have only its word."
@@ -276,5 +365,6 @@ FORMS: dict[str, type[DestinationForm]] = {
     "http": HttpForm,
     "files": FilesForm,
     "stripe": StripeForm,
+    "mcp": McpForm,
     "agent": AgentForm,
 }

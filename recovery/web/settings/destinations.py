@@ -1,5 +1,6 @@
 """Listing, adding, changing and testing destinations."""
 
+from collections.abc import Callable
 from functools import partial
 from typing import Any
 
@@ -17,6 +18,7 @@ from ledger.models.operations import BULKY
 from recovery.agent.forecast import forecasting
 from recovery.agent.forecast.rehearsal import MOST_VISITS
 from recovery.connectors.actions import NamedActions
+from recovery.connectors.results import Probe
 from recovery.engine import destinations
 from recovery.notify import channels
 from recovery.web import forecasts
@@ -24,7 +26,7 @@ from recovery.web.access import Request, action, owner_form, page
 from recovery.web.forms.destinations import FORMS, HttpForm
 from recovery.web.forms.naming import RenameForm, RetitleForm
 from recovery.web.forms.proof import FALLBACK, LOOKUP
-from recovery.web.rendering import form_page, show_rejection
+from recovery.web.rendering import form_page, go_to, show_rejection
 from recovery.web.settings import listing, lookup_trial, lost_answers, managing, named_actions, saving, tools
 
 _RETITLE = "Change that first, on the page for renaming it."
@@ -61,7 +63,7 @@ def add_destination(request: Request, kind: str) -> HttpResponse:
         except Rejected as error:
             saving.show(form, error, "config.")
         else:
-            return saving.saved(request, made.destination, destinations.probe(made.destination, by=request.user))
+            return _test(request, made.destination, saving.saved)
     return saving.page(request, form, f"Connect a {form.noun}", "destinations", tried=tried)
 
 
@@ -90,14 +92,13 @@ def change_destination(request: Request, name: str) -> HttpResponse:
             else:
                 saving.show(form, error, "config.")
         else:
-            return saving.saved(request, destination, destinations.probe(destination, by=request.user))
+            return _test(request, destination, saving.saved)
     return saving.page(request, form, f"Change {destination.label}", "destinations", tried=tried, warning=weakness)
 
 
 @action
 def test_destination(request: Request, name: str) -> HttpResponse:
-    destination = Destination.objects.get(name=name)
-    return saving.tested(request, destination, destinations.probe(destination, by=request.user))
+    return _test(request, Destination.objects.get(name=name), saving.tested)
 
 
 @owner_form
@@ -135,6 +136,16 @@ def manage_destination(request: Request, name: str) -> HttpResponse:
 @action
 def switch_destination(request: Request, name: str, status: str) -> HttpResponse:
     return managing.switch(request, Destination.objects.get(name=name), status, destinations.set_status)
+
+
+def _test(
+    request: Request, destination: Destination, report: Callable[[Request, Destination, Probe], HttpResponse]
+) -> HttpResponse:
+    """The test of an MCP server may find tools that wait for the owner, who is then taken to them."""
+    found = destinations.probe(destination, by=request.user)
+    response = report(request, destination, found)
+    waiting = tools.of(destination).filter(agent=None, unanswered__gt=0).first()
+    return go_to(request, reverse("tools", args=[waiting.id])) if found.works and waiting else response
 
 
 def _configure(request: Request, destination: Destination, config: dict[str, Any]) -> None:

@@ -10,8 +10,8 @@ import pytest
 
 from ledger import exact_json
 from ledger.errors import Invalid
+from recovery.connectors import registry
 from recovery.connectors.base import Connector, Halted, LastCheck, Request
-from recovery.connectors.registry import KINDS
 from recovery.connectors.results import Lookalikes, LookupResult, SendResult
 from recovery.connectors.wording import is_one_line
 from recovery.engine.reconcile import lookalikes
@@ -22,7 +22,7 @@ BRIEF = 0.3
 
 
 def connect(kind: str, config: dict[str, Any]) -> Connector:
-    return KINDS[kind](exact_json.loads(exact_json.dumps(config)))
+    return registry.connect(kind, exact_json.loads(exact_json.dumps(config)))
 
 
 def go_on(*, left_out: str = "") -> None:
@@ -46,7 +46,7 @@ class Operation:
         self.id = str(uuid.uuid4())
         self.connector = connector
         self.arguments = exact_json.loads(exact_json.dumps(arguments))
-        self.action = action or connector.actions[0]
+        self.action = action or next(iter(connector.actions))
         self.prepared = connector.prepare(operation_id=self.id, action=self.action, arguments=self.arguments)
         self.claimant = lookalikes.Claimant(baseline={}, requests=2)  # nothing matched before it was sent
         self._check(self.prepared.summary)

@@ -85,4 +85,17 @@ def stripe(fixtures: pytest.FixtureRequest) -> Iterator[Harness]:
         )
 
 
-HARNESSES = {"http": http, "email": email, "files": files, "stripe": stripe}
+def mcp(fixtures: pytest.FixtureRequest) -> Iterator[Harness]:
+    from tests.servers.board import Board  # the SDK takes a second to import
+
+    with Board(key=SECRET) as board:
+        yield Harness(
+            config=board.config(),
+            unreachable=board.config(url=f"http://127.0.0.1:{fixtures.getfixturevalue('closed_port')}/mcp"),
+            arguments=lambda text: {"to": "ana", "text": text},
+            resources=("ana",),
+            arrived=lambda: list(board.posts),
+        )
+
+
+HARNESSES = {"http": http, "email": email, "files": files, "stripe": stripe, "mcp": mcp}

@@ -14,7 +14,7 @@ from ledger.models import Event, Grant, Operation
 from recovery.connectors.registry import connect
 from recovery.engine import destinations, grants
 from recovery.engine.questions import asking
-from recovery.mcp import tools
+from recovery.mcp import results, tools
 from tests.pages import words
 from tests.recovery.web.settings.forms import as_shown
 from tests.reporting import model_task
@@ -261,7 +261,7 @@ def test_over_mcp_a_model_sees_the_real_fields_and_a_read_is_no_twin(bot, forge,
     for key in "one", "reworded":
         tools.call("forge__create_issue", {"repo": "r", "title": "Bug", "business_key": key}, bot.account)
         world.work()
-    after = tools.read_result(tools.call("forge__list_issues", {"repo": "r"}, bot.account))
+    after = results.of_read(tools.call("forge__list_issues", {"repo": "r"}, bot.account))
     assert (before.text, "Bug" in after.content[0].text, len(forge.writes)) == ("[]", True, 1)
     assert fresh(grant).operations_used == 1
     assert [each.name for each in tools.offered(bot.account)] == ["forge__list_issues", "capyweb_status"]

@@ -32,7 +32,7 @@ class Model:
         called = tools.call(tool, {**arguments, **more, "business_key": key}, self.account)
         self.world.work()
         self.task = Operation.objects.get(id=called.operation_id).task
-        return tools.result(called, self.account)
+        return tools.report(called, self.account)[0]
 
 
 @pytest.fixture
