@@ -58,7 +58,7 @@ real-model: install
 	.venv/bin/python -m tests.real_model.run $(if $(MODEL),--model '$(MODEL)') $(if $(BASE_URL),--base-url '$(BASE_URL)')
 
 real-gitea: install
-	.venv/bin/pytest --quiet --capture=no --timeout 600 tests/real_gitea/trial.py
+	.venv/bin/pytest --quiet --capture=no --timeout 600 tests/real_gitea/trial.py tests/real_gitea/importing.py
 
 real-clients: install
 	@.venv/bin/python -m pip install --quiet --disable-pip-version-check -c constraints.txt uv

@@ -13,7 +13,7 @@ document.addEventListener("click", async (event) => {
   if (button?.matches("[data-close]")) button.closest("dialog").close();
   if (button?.dataset.tick) {
     const list = document.getElementById("ticks");
-    for (const box of list.querySelectorAll("[type=checkbox]")) {
+    for (const box of list.querySelectorAll("[type=checkbox]:enabled")) {
       box.checked = button.dataset.tick === "all";
       box.dispatchEvent(new Event("input", { bubbles: true }));
     }
@@ -153,7 +153,7 @@ document.addEventListener("htmx:confirm", (event) => {
   const input = event.target.matches("form") && event.target.querySelector("[type=file]");
   if (!input) return;
   const isTooMuch = [...input.files].reduce((sum, file) => sum + file.size, 0) > MOST_UPLOADED;
-  input.setCustomValidity(isTooMuch ? "Together, the files must be under 16 MiB." : "");
+  input.setCustomValidity(isTooMuch ? (input.dataset.tooLarge ?? "Together, the files must be under 16 MiB.") : "");
   if (!input.reportValidity()) event.preventDefault();
 });
 

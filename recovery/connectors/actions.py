@@ -42,13 +42,12 @@ class NamedActions(Connector):
         shared, declared = {name: config[name] for name in config if name != "actions"}, config["actions"]
         if not isinstance(declared, Mapping) or not 0 < len(declared) <= MAX_ACTIONS:
             raise Invalid(f"must be an object with 1 to {MAX_ACTIONS:,} actions, by name", field="actions")
-        self._whole = kind(_inherited(shared, {}))
+        self._whole = kind(inherited(kind, shared, {}))
         self._parts: dict[str, FreeFormConnector] = {}
         for name, own in declared.items():
             with inside(f"actions.{brief(name)}"):
                 _check(kind, name, own)
-                usable = {key: shared[key] for key in shared if not own.get("reads") or key in kind.inherited_by_reads}
-                self._parts[name] = kind.for_action(name, _inherited(usable, own), own)
+                self._parts[name] = kind.for_action(name, inherited(kind, shared, own), own)
         kind.link(self._parts)
         parts = self._parts.values()
         self.actions, self.sent_by_agent, self.speaks_mcp = self._parts.keys(), kind.sent_by_agent, kind.speaks_mcp
@@ -171,8 +170,10 @@ def _check(kind: type[FreeFormConnector], name: str, own: object) -> None:
             raise Invalid("has no meaning for an action that only reads", field=setting)
 
 
-def _inherited(shared: Mapping[str, Any], own: Mapping[str, Any]) -> dict[str, Any]:
+def inherited(kind: type[FreeFormConnector], shared: Mapping[str, Any], own: Mapping[str, Any]) -> dict[str, Any]:
     """What the action takes from its destination. A currency comes along only with an amount, and is replaced whole."""
+    if own.get("reads"):
+        return {name: value for name, value in shared.items() if name in kind.inherited_by_reads}
     has_amount = own.get("amount_field", shared.get("amount_field"))
     left_out = () if has_amount and not any(own.get(each) for each in _CURRENCY) else _CURRENCY
     return {name: value for name, value in shared.items() if name not in left_out}

@@ -29,7 +29,7 @@ class FreeFormConnector(Connector):
     """Settings that no action may have of its own, such as credentials."""
     inherited_by_reads: ClassVar[frozenset[str]] = frozenset()
     writes_only: ClassVar[frozenset[str]] = frozenset(
-        {"amount_field", "currency_field", "currency", "key_fields", "repeats"}
+        {"amount_field", "amount_unit", "currency_field", "currency", "key_fields", "repeats"}
     )
 
     def adopt(self, reach: Reach) -> None:
@@ -37,6 +37,8 @@ class FreeFormConnector(Connector):
         self._reach, self.reads, self.description = reach, reach.reads, reach.description
         self.schema = reach.arguments_schema
         self.identity_settings = [reach.key_fields, reach.amount_field, reach.currency_field, _IDENTITY_FORMAT]
+        if reach.amount_unit != "major":
+            self.identity_settings.append(reach.amount_unit)
 
     @classmethod
     def for_action(cls, name: str, inherited: Mapping[str, Any], own: Mapping[str, Any]) -> Self:
@@ -52,9 +54,10 @@ class FreeFormConnector(Connector):
     def named_fields(self) -> dict[str | None, str]:
         """By path, the meaning of each argument that the settings rely on."""
         reach = self._reach
+        example = 'such as "120.00"' if reach.amount_unit == "major" else "in the smallest unit: 12000 is 120.00 USD"
         meanings = {
             reach.resource_field: "Whom or what the request is for",
-            reach.amount_field: 'The amount of money, such as "120.00"',
+            reach.amount_field: f"The amount of money, {example}",
             reach.currency_field: 'A currency code, such as "USD"',
         }
         return meanings | {path: "Identifies the request" for path in reach.key_fields or [] if path not in meanings}

@@ -11,6 +11,7 @@ from recovery.connectors.base import Amounts, Arguments
 from recovery.connectors.http.conditions import Path
 from recovery.connectors.http.placeholders import require
 from recovery.connectors.schemas import Schema
+from recovery.connectors.units import Unit, in_major_units
 from recovery.connectors.wording import is_one_line
 
 MAX_RESOURCES = 1000
@@ -20,6 +21,7 @@ MAX_RESOURCE_LENGTH = 500
 class Reach(Input):
     resource_field: Path | None = None
     amount_field: Path | None = None
+    amount_unit: Unit = "major"
     currency_field: Path | None = None
     currency: str | None = None
     key_fields: list[Path] | None = Field(default=None, min_length=1, max_length=100)
@@ -66,7 +68,9 @@ class Reach(Input):
             amount = parse_amount(raw_amount)
         raw_currency = require(arguments, self.currency_field) if self.currency_field else self.currency
         with inside(self.currency_field or "currency"):
-            return Money(amount, parse_currency(raw_currency))
+            currency = parse_currency(raw_currency)
+        with inside(self.amount_field):
+            return in_major_units(amount, currency, self.amount_unit)
 
 
 def _resource(value: object, field: str) -> str:

@@ -1,4 +1,8 @@
+import uuid
+
 from django.db import models
+
+from ledger.models import Destination
 
 
 class Submission(models.Model):
@@ -9,3 +13,13 @@ class Submission(models.Model):
     digest = models.TextField()  # of what was typed
     location = models.TextField(blank=True)  # where the answer led. Blank until there is one
     answer_by = models.DateTimeField(db_index=True)
+
+
+class ApiDocument(models.Model):
+    """An OpenAPI document, kept so that more of its operations can be chosen later. Sending never reads it."""
+
+    id = models.UUIDField(primary_key=True, default=uuid.uuid4)
+    destination = models.OneToOneField(Destination, models.CASCADE, null=True, related_name="+")  # none until saved
+    outline = models.TextField()  # an `Outline`, as JSON
+    content = models.TextField()
+    uploaded_at = models.DateTimeField()

@@ -9,7 +9,6 @@ import pytest
 
 from capyweb.drill import injecting, throwaway
 from tests import running
-from tests.real_gitea import server
 from tests.real_gitea.proxy import Proxy
 from tests.servers.instance import wait_for
 from tests.servers.shop import task_request, terms
@@ -23,15 +22,6 @@ WAYS = {
     "match in a search": ("&q={arguments.title}", MATCH, {}),
     "marker in a search": ("&q={operation_id}", {}, MARKER),
 }
-
-
-@pytest.fixture(scope="module")
-def gitea():
-    if not (program := server.find()):
-        pytest.exit(server.HOW_TO_GET_IT, returncode=2)
-    with server.Gitea(program) as gitea:
-        print(f"\nGitea {gitea.version}")
-        yield gitea
 
 
 @pytest.fixture(params=WAYS)

@@ -19,6 +19,7 @@ from recovery.connectors.http.lookup import shows_more
 from recovery.connectors.http.placeholders import pick
 from recovery.connectors.http.urls import UrlTemplate
 from recovery.connectors.results import Effect, Unlisted
+from recovery.connectors.units import in_major_units
 
 _NEXT_LINK = re.compile(r'<([^<>]*)>[^<]*?rel\s*=\s*+"?[^";,=]*\bnext\b', re.IGNORECASE)
 _SECOND = timedelta(seconds=1)
@@ -117,7 +118,7 @@ def _money(config: Config, listing: Listing, record: dict[str, Any]) -> Money | 
         return None
     try:
         currency = pick(record, listing.currency_field) if listing.currency_field else config.currency
-        return Money(parse_amount(written), parse_currency(currency))
+        return in_major_units(parse_amount(written), parse_currency(currency), config.amount_unit)
     except Invalid:
         where = f"{_at(listing.amount_field)}, or no currency code{_at(listing.currency_field)}"
         raise Unlisted(f"A record in the destination's list has no amount{where}.") from None

@@ -255,8 +255,15 @@ class _Search:
         if query.complete is not None or not query.url.placeholders:
             return True
         if in_path:
-            return not set(query.placeholders) <= set(in_path)
+            return self._is_the_collection or not set(query.placeholders) <= set(in_path)
         return bool(query.records or query.match or self.config.marker or not any(map(is_an_id, query.placeholders)))
+
+    @property
+    def _is_the_collection(self) -> bool:
+        """It looks among the records at the address that is posted to, such as /repos/{arguments.repo}/issues."""
+        config, query = self.config, self.query
+        is_there = query.url.target.partition("?")[0] == config.url.target.partition("?")[0]
+        return is_there and config.method == "POST" and bool(config.marker or query.records or query.match)
 
     @property
     def _is_bare(self) -> bool:

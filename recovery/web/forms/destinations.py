@@ -1,17 +1,20 @@
 """A form for each kind of destination."""
 
 import re
+from collections.abc import Iterator
 from typing import Any, ClassVar
 
 from django import forms
 
+from recovery.connectors.http.connector import HttpConnector
 from recovery.connectors.stripe.config import read_config
-from recovery.web.forms.base import Section, SettingsForm, optional, origin, plain, seconds, secret
+from recovery.web.forms.base import Section, SectionedForm, SettingsForm, optional, origin, plain, seconds, secret
 from recovery.web.forms.listing import LISTING_PATHS, ListingFields
 from recovery.web.forms.naming import name_field, title_field
 from recovery.web.forms.proof import ANSWERS, FALLBACK, LOOKUP, PROOF_PATHS, VERDICTS, ProofFields
 from recovery.web.forms.sample import TRIAL, SampleFields
 
+MONEY = ("amount_field", "amount_unit", "currency_field", "currency", "incoming")
 _SECURITY = [("starttls", "STARTTLS"), ("tls", "TLS"), ("none", "None")]
 _WHOM = "Such as “to”, or “customer.email”. Without it, you cannot limit whom it may reach."
 _HOW_MUCH = "Such as “amount”. Without it, you cannot limit what it may spend."
@@ -30,23 +33,45 @@ class _SecretLines(forms.Textarea):
         return None
 
 
-def _certificate() -> forms.CharField:
+def certificate_field() -> forms.CharField:
     widget = forms.Textarea({"rows": 2})
     return forms.CharField(label="A private certificate authority, in PEM", required=False, widget=widget)
 
 
-class DestinationForm(SettingsForm):
+def _unit() -> forms.ChoiceField:
+    units = [
+        ("", "Whole units: 120.00 is 120 dollars"),
+        ("minor", "The smallest unit: 12000 is 120 dollars"),
+        ("stripe", "The smallest unit, as Stripe counts it"),
+    ]
+    help_text = "See the service's manual. If this is wrong, limits on money are off by a hundred times."
+    return forms.ChoiceField(label="That amount is in", choices=units, required=False, help_text=help_text)
+
+
+class Forecasting(SectionedForm):
+    """A form that changes a destination's settings, and so may let go what was waiting."""
+
+    forecast = forms.CharField(required=False, widget=forms.HiddenInput)
+
+    def ask_again(self, what_goes: str, digest: str) -> None:
+        """The next POST says, by the digest, that the person has seen what goes."""
+        self.put_back("forecast", digest)
+        self.add_error(None, f"Not saved yet. {what_goes} To go ahead, save it again.")
+
+    def put_back(self, name: str, value: str) -> None:
+        """Has the form come back with this in a hidden field."""
+        self.data = self.data.copy()  # type: ignore[attr-defined]
+        self.data[name] = value
+
+    def fields_by_path(self) -> dict[str, str]:
+        return {}
+
+
+class DestinationForm(SettingsForm, Forecasting):
     noun: ClassVar[str]
     about: ClassVar[str]
 
     name = name_field()
-    forecast = forms.CharField(required=False, widget=forms.HiddenInput)
-
-    def ask_again(self, what_goes: str, digest: str) -> None:
-        """Saving would let something go. The next POST says, by the digest, that the person has seen what."""
-        self.data = self.data.copy()  # type: ignore[attr-defined]
-        self.data["forecast"] = digest
-        self.add_error(None, f"Not saved yet. {what_goes} To go ahead, press “Save and test” again.")
 
     @staticmethod
     def address(settings: dict[str, Any]) -> str:
@@ -85,7 +110,7 @@ class EmailForm(DestinationForm):
     timeout_seconds = seconds(
         "Seconds to wait for an answer", "600 by default. After a crash, the next try waits this long."
     )
-    ca_certificate = _certificate()
+    ca_certificate = certificate_field()
 
     @staticmethod
     def address(settings: dict[str, Any]) -> str:
@@ -111,15 +136,14 @@ class EmailForm(DestinationForm):
         return settings
 
 
-class HttpForm(SampleFields, ProofFields, ListingFields, DestinationForm):
-    noun = "web service"
-    about = "Any other service that has an API, such as a CRM or a payment provider. Its manual has what you need."
+class RequestFields(SampleFields, ProofFields, DestinationForm):
+    """What can be said of a web service's one action, or of each of its named ones."""
+
     paths = {
-        "url": "url",
-        "authorization": "secret_headers.Authorization",
         "description": "description",
         "resource_field": "resource_field",
         "amount_field": "amount_field",
+        "amount_unit": "amount_unit",
         "currency_field": "currency_field",
         "currency": "currency",
         "incoming": "incoming",
@@ -127,36 +151,8 @@ class HttpForm(SampleFields, ProofFields, ListingFields, DestinationForm):
         "key_header": "idempotency.header",
         "key_seconds": "idempotency.window_seconds",
         "repeats": "repeats",
-        "receipt_secret": "receipts.secret",
-        "method": "method",
-        "timeout_seconds": "timeout_seconds",
-        "source_url": "source_url",
-        "account": "account",
-        "ca_certificate": "ca_certificate",
-        **PROOF_PATHS,
-        **LISTING_PATHS,
     }
-    unshown = ("url", "authorization", "lookup_url", "fallback_url", "receipt_secret", "source_url", "list_url")
-    layout = (
-        Section("", ("name", "url", "authorization", "title", "description")),
-        Section(
-            "Whom it is for, and how much",
-            ("resource_field", "amount_field", "currency_field", "currency", "incoming", "key_fields"),
-        ),
-        ANSWERS,
-        Section("Sending again without asking you", ("key_header", "key_seconds", "repeats", "receipt_secret"), True),
-        LOOKUP,
-        VERDICTS,
-        FALLBACK,
-        TRIAL,
-        Section("Comparing its records with Capyweb's", (*LISTING_PATHS, "no_listing"), folded=True),
-        Section("Other settings", ("method", "timeout_seconds", "source_url", "account", "ca_certificate"), True),
-    )
 
-    name = name_field()
-    title = title_field()
-    url = forms.CharField(label="Address", widget=plain(inputmode="url"), help_text="Starting with https://.")
-    authorization = secret(label="Key", help_text="As its Authorization header takes it, such as: Bearer YOUR-KEY")
     description = forms.CharField(
         label="What it does",
         required=False,
@@ -165,6 +161,7 @@ class HttpForm(SampleFields, ProofFields, ListingFields, DestinationForm):
     )
     resource_field = optional("Field that says whom it is for", _WHOM)
     amount_field = optional("Field with the amount of money", _HOW_MUCH)
+    amount_unit = _unit()
     currency_field = optional("Field with the currency")
     currency = optional("Or the currency, if it is always the same", "Such as USD.")
     incoming = forms.BooleanField(label="The money comes in to you", required=False)
@@ -179,26 +176,6 @@ class HttpForm(SampleFields, ProofFields, ListingFields, DestinationForm):
         required=False,
         help_text="As with setting a status. Capyweb may then send again unasked. Never for a payment or a message.",
     )
-    receipt_secret = secret(
-        label="Signing secret of its receipts", help_text=f"whsec_…, if it posts Standard Webhooks. {_HOOK}"
-    )
-    method = forms.ChoiceField(choices=[(each, each) for each in ("POST", "PUT", "PATCH", "DELETE")])
-    timeout_seconds = seconds("Seconds to wait for an answer", "30 by default.")
-    source_url = optional("Address of the files that tasks may read", "With {arguments.path} where a file's path goes.")
-    account = optional("Account label", "While it stays the same, a new key counts as the same account.")
-    ca_certificate = _certificate()
-
-    def __init__(self, *args: Any, **options: Any) -> None:
-        super().__init__(*args, **options)
-        if "name" not in self.fields:  # both are then changed on a page that leaves the settings alone
-            del self.fields["title"]
-
-    def fields_by_path(self) -> dict[str, str]:
-        return super().fields_by_path() | ({"title": "title"} if "title" in self.fields else {})
-
-    @staticmethod
-    def address(settings: dict[str, Any]) -> str:
-        return origin(settings["url"].partition("?")[0])[-1]
 
     def clean_incoming(self) -> bool | None:
         return self.cleaned_data["incoming"] or None  # the default is left unsaid
@@ -209,13 +186,94 @@ class HttpForm(SampleFields, ProofFields, ListingFields, DestinationForm):
     def clean_key_fields(self) -> list[str]:
         return [name.strip() for name in self.cleaned_data["key_fields"].split(",") if name.strip()]
 
+    def connector(self) -> HttpConnector:
+        """With the settings as they are typed. Raises `Invalid`."""
+        raise NotImplementedError
+
+
+class HttpForm(RequestFields, ListingFields):
+    noun = "web service"
+    about = "Any other service that has an API, such as a CRM or a payment provider. Its manual has what you need."
+    paths = {
+        "url": "url",
+        "authorization": "secret_headers.Authorization",
+        **RequestFields.paths,
+        "receipt_secret": "receipts.secret",
+        "method": "method",
+        "timeout_seconds": "timeout_seconds",
+        "source_url": "source_url",
+        "account": "account",
+        "ca_certificate": "ca_certificate",
+        **PROOF_PATHS,
+        **LISTING_PATHS,
+    }
+    unshown = ("url", "authorization", "lookup_url", "fallback_url", "receipt_secret", "source_url", "list_url")
+    layout = (
+        Section("", ("name", "url", "authorization", "title", "description")),
+        Section("Whom it is for, and how much", ("resource_field", *MONEY, "key_fields")),
+        ANSWERS,
+        Section("Sending again without asking you", ("key_header", "key_seconds", "repeats", "receipt_secret"), True),
+        LOOKUP,
+        VERDICTS,
+        FALLBACK,
+        TRIAL,
+        Section("Comparing its records with Capyweb's", (*LISTING_PATHS, "no_listing"), folded=True),
+        Section("Other settings", ("method", "timeout_seconds", "source_url", "account", "ca_certificate"), True),
+    )
+
+    name = name_field()
+    title = title_field()
+    url = forms.CharField(label="Address", widget=plain(inputmode="url"), help_text="Starting with https://.")
+    authorization = secret(label="Key", help_text="As its Authorization header takes it, such as: Bearer YOUR-KEY")
+    receipt_secret = secret(
+        label="Signing secret of its receipts", help_text=f"whsec_…, if it posts Standard Webhooks. {_HOOK}"
+    )
+    method = forms.ChoiceField(choices=[(each, each) for each in ("POST", "PUT", "PATCH", "DELETE")])
+    timeout_seconds = seconds("Seconds to wait for an answer", "30 by default.")
+    source_url = optional("Address of the files that tasks may read", "With {arguments.path} where a file's path goes.")
+    account = optional("Account label", "While it stays the same, a new key counts as the same account.")
+    ca_certificate = certificate_field()
+
+    def __init__(self, *args: Any, **options: Any) -> None:
+        super().__init__(*args, **options)
+        headers = [name for name in self.stored.get("secret_headers", ()) if name != "Authorization"]
+        self._other_keys = {f"key_{number}": name for number, name in enumerate(headers)}
+        for name, header in self._other_keys.items():
+            kept = "One is stored. Leave this empty to keep it."
+            self.fields[name] = secret(label=f"Key, for the header {header}", help_text=kept)
+        if "name" not in self.fields:  # both are then changed on a page that leaves the settings alone
+            del self.fields["title"]
+
+    def parts(self) -> Iterator[Section]:
+        first, *rest = self.layout
+        yield Section("", (*first.names[:3], *self._other_keys, *first.names[3:]))
+        yield from rest
+
+    def settings(self) -> dict[str, Any]:
+        settings = super().settings()
+        for name, header in self._other_keys.items():
+            settings["secret_headers"][header] = self.cleaned_data[name] or settings["secret_headers"][header]
+        return settings
+
+    def connector(self) -> HttpConnector:
+        return HttpConnector({name: value for name, value in self.settings().items() if name != "actions"})
+
+    def fields_by_path(self) -> dict[str, str]:
+        keys = {f"secret_headers.{header}": name for name, header in self._other_keys.items()}
+        return super().fields_by_path() | keys | ({"title": "title"} if "title" in self.fields else {})
+
+    @staticmethod
+    def address(settings: dict[str, Any]) -> str:
+        return origin(settings["url"].partition("?")[0])[-1]
+
     def clean(self) -> None:
         super().clean()
         url = self.cleaned_data.get("url")
         if url and self.stored and origin(url) != origin(self.stored["url"]):
             self.require_again("authorization", moved=True)
-            if set(self.stored.get("secret_headers", ())) - {"Authorization"}:
-                self.add_error("url", "Secret headers were set through the API, so change its server there too.")
+            for name in self._other_keys:
+                if not self.cleaned_data.get(name):
+                    self.add_error(name, "Enter it again, since the server has changed.")
 
 
 class FilesForm(DestinationForm):
@@ -289,7 +347,7 @@ class McpForm(DestinationForm):
     no_headers = forms.BooleanField(label="Forget the stored key and headers", required=False)
     timeout_seconds = seconds("Seconds to wait for an answer", "60 by default.")
     account = optional("Account label", "While it stays the same, a new key counts as the same account.")
-    ca_certificate = _certificate()
+    ca_certificate = certificate_field()
 
     def __init__(self, *args: Any, **options: Any) -> None:
         super().__init__(*args, **options)
@@ -343,7 +401,7 @@ class AgentForm(DestinationForm):
     about = "Your agent runs it itself, and asks Capyweb first. Weaker than the others: you have only its word."
     layout = (
         Section("", ("name", "description")),
-        Section("Whom it is for, and how much", ("resource_field", "amount_field", "currency_field", "currency")),
+        Section("Whom it is for, and how much", ("resource_field", *MONEY[:-1])),
         Section("Other settings", ("lease_seconds",), folded=True),
     )
     paths = {name: name for part in layout for name in part.names if name != "name"}
@@ -351,6 +409,7 @@ class AgentForm(DestinationForm):
     description = forms.CharField(label="What it does", help_text="As you want to read it, such as: Refund an order.")
     resource_field = optional("Field that says whom it is for", _WHOM)
     amount_field = optional("Field with the amount of money", _HOW_MUCH)
+    amount_unit = _unit()
     currency_field = optional("Field with the currency")
     currency = optional("Or the currency, if it is always the same", "Such as USD.")
     lease_seconds = seconds("Seconds of silence before you are asked", "30 by default.")

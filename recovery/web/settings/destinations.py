@@ -1,8 +1,6 @@
 """Listing, adding, changing and testing destinations."""
 
 from collections.abc import Callable
-from functools import partial
-from typing import Any
 
 from django.conf import settings
 from django.db import transaction
@@ -16,7 +14,6 @@ from ledger.errors import Rejected
 from ledger.models import Destination, Operation
 from ledger.models.operations import BULKY
 from recovery.agent.forecast import forecasting
-from recovery.agent.forecast.rehearsal import MOST_VISITS
 from recovery.connectors.actions import NamedActions
 from recovery.connectors.results import Probe
 from recovery.engine import destinations
@@ -32,7 +29,6 @@ from recovery.web.settings import listing, lookup_trial, lost_answers, managing,
 _RETITLE = "Change that first, on the page for renaming it."
 _SHARED = "A setting here holds for each of its actions that does not have its own. Saving keeps the actions."
 _WITH_WEBHOOKS = ("http", "stripe")
-_MOST_REHEARSED = MOST_VISITS // 3  # each takes a review, a pass of its task and a send
 
 
 @page
@@ -83,7 +79,7 @@ def change_destination(request: Request, name: str) -> HttpResponse:
     elif form.is_valid():
         config = destinations.with_titles(destination, form.settings())
         try:
-            _configure(request, destination, config)
+            saving.configure(request, destination, config)
         except forecasting.Unannounced as error:
             form.ask_again(forecasts.sentence(error.forecast), error.forecast.digest)
         except Rejected as error:
@@ -124,6 +120,7 @@ def manage_destination(request: Request, name: str) -> HttpResponse:
     its_own = Operation.objects.filter(destination=destination).select_related("destination").defer(*BULKY)
     context = {
         "actions": named_actions.listed(destination),
+        "edits_actions": named_actions.is_editable(destination),
         "tool_lists": tools.of(destination),
         "example": its_own.order_by("key").last(),
         "unfinished": destinations.waiting_at(destination).count(),
@@ -146,17 +143,6 @@ def _test(
     response = report(request, destination, found)
     waiting = tools.of(destination).filter(agent=None, unanswered__gt=0).first()
     return go_to(request, reverse("tools", args=[waiting.id])) if found.works and waiting else response
-
-
-def _configure(request: Request, destination: Destination, config: dict[str, Any]) -> None:
-    """Raises `Unannounced` until the owner has seen what the new settings let go, such as all that waited for a key."""
-    destinations.check_config(destination.kind, config)
-    save = partial(destinations.configure, destination, config=config, by=request.user)
-    if waiting := list(destinations.waiting_at(destination).values_list("id", flat=True)):
-        # New settings may answer any of their questions, so where there are too many to rehearse, all count.
-        forecast = forecasting.of(save, watching=waiting, allowing=waiting if len(waiting) > _MOST_REHEARSED else ())
-        forecasting.require(forecast, shown=forecasts.shown(request) or None)
-    save()
 
 
 def _row(request: Request, destination: Destination) -> listing.Row:

@@ -7,10 +7,9 @@ from dataclasses import dataclass, replace
 from ledger import exact_json
 from ledger.errors import Invalid, inside
 from recovery.connectors.base import Connector
-from recovery.connectors.http.config import Config, read_config
-from recovery.connectors.http.connector import HttpConnector
+from recovery.connectors.http.config import Config
 from recovery.connectors.http.exchange import Reply
-from recovery.connectors.http.lookup import shows_more
+from recovery.connectors.http.lookup import SAME_FOR_ANY_ID, shows_more
 from recovery.connectors.http.placeholders import MISSING, is_an_id, pick
 from recovery.connectors.http.records import read_json
 from recovery.connectors.http.trial import Trial, try_lookup
@@ -18,7 +17,7 @@ from recovery.connectors.results import Absent, CannotTell, Found, Lookalikes, L
 from recovery.engine.operations.exchange import clean_summary
 from recovery.engine.reconcile import lookalikes
 from recovery.runtime import runner
-from recovery.web.forms.destinations import HttpForm
+from recovery.web.forms.destinations import RequestFields
 from recovery.web.forms.proof import LOOKUP
 from recovery.web.forms.sample import TRIAL
 from recovery.web.settings import lost_answers, saving
@@ -46,17 +45,18 @@ class Verdict:
     seen_label: str = ""
     seen: tuple[str, ...] = ()
     when: str = "After a lost answer"
+    has_worked: bool = True
+    """The service gave a reply that could be read, and that would not confirm just anything."""
 
 
-def run(form: HttpForm) -> list[Verdict]:
+def run(form: RequestFields) -> list[Verdict]:
     """Gives none if the form has a mistake, which is then beside its field. Call it outside any transaction."""
     form.unfolded += (LOOKUP, TRIAL)
     if not form.is_valid():
         return []
-    settings = {name: value for name, value in form.settings().items() if name != "actions"}
     try:
         with inside("config"):
-            config, connector = read_config(settings), HttpConnector(settings)
+            config = (connector := form.connector()).config
             if config.lookup is None:
                 raise Invalid("is needed before the lookup can be tried", field="lookup.url")
     except Invalid as error:
@@ -69,9 +69,21 @@ def run(form: HttpForm) -> list[Verdict]:
         form.reject_sample(error)
         return []
     verdicts = [_after_a_lost_answer(trial, config, lost_answers.weakness(connector))]
+    if trial.finds_the_unsent or any(map(_has_failed, (trial.lost, trial.answered))) or not _has_asked(trial, config):
+        verdicts[0] = replace(verdicts[0], has_worked=False)
     if trial.answered:
         verdicts.append(_with_the_answer(trial.answered))
     return [_without_secrets(verdict, connector) for verdict in verdicts]
+
+
+def _has_failed(result: LookupResult | None) -> bool:
+    return isinstance(result, CannotTell) and (result.failed or result == SAME_FOR_ANY_ID)
+
+
+def _has_asked(trial: Trial, config: Config) -> bool:
+    """A lookup that needs the answer is not made without a sample of one."""
+    assert config.lookup
+    return not config.lookup.needs_answer or isinstance(trial.answered, Found)
 
 
 def _after_a_lost_answer(trial: Trial, config: Config, weakness: str) -> Verdict:

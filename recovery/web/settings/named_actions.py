@@ -1,12 +1,20 @@
 """A destination's named actions, in plain words."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
+from typing import Any
 
+from django.http import Http404
+
+from ledger import destinations as stored
 from ledger.models import Destination
 from ledger.wording import brief, spoken
 from recovery.connectors.actions import NamedActions
 from recovery.connectors.base import Amounts, Connector
+from recovery.connectors.http.connector import HttpConnector
+from recovery.connectors.http.openapi import importing
 from recovery.engine import destinations
+from recovery.web.models import ApiDocument
 from recovery.web.settings import lost_answers
 
 
@@ -19,16 +27,44 @@ class ListedAction:
     moves_money: bool
     after_a_lost_answer: str
     weakness: str
+    resource_field: str | None
+    has_suggestion: bool
+    unread_amount: str
+    """A field that may hold money, though no setting says so."""
 
 
 def listed(destination: Destination) -> list[ListedAction]:
     """Those that write come first. Empty unless it names its actions."""
     whole = destinations.current(destination)[1]
     names = whole.actions if isinstance(whole, NamedActions) else ()
-    return sorted((_listed(name, whole.of(name)) for name in names), key=lambda each: (each.reads, each.words))
+    suggested = suggestions(*editable(destination.name)) if is_editable(destination) else {}
+    found = (_listed(name, whole.of(name), has_suggestion=name in suggested) for name in names)
+    return sorted(found, key=lambda each: (each.reads, each.words))
 
 
-def _listed(name: str, action: Connector) -> ListedAction:
+def is_editable(destination: Destination) -> bool:
+    return destination.kind == "http" and isinstance(destinations.current(destination)[1], NamedActions)
+
+
+def editable(name: str) -> tuple[Destination, dict[str, Any]]:
+    """A web service that names its actions, and its settings with their titles."""
+    if not is_editable(destination := Destination.objects.get(name=name)):
+        raise Http404
+    config = stored.decrypt_config(stored.current_version(destination).encrypted_config)
+    return destination, destinations.with_titles(destination, config)
+
+
+def suggestions(destination: Destination, config: Mapping[str, Any]) -> dict[str, dict[str, Any]]:
+    """By action, the lookup that the destination's OpenAPI document suggests."""
+    outline = ApiDocument.objects.filter(destination=destination).values_list("outline", flat=True).first()
+    entries = importing.Outline.model_validate_json(outline).entries if outline else []
+    found = {importing.endpoint(each.method, each.path): each.suggestion for each in entries}
+    writes = {name: own for name, own in config["actions"].items() if not own.get("reads")}
+    return {name: each for name, own in writes.items() if (each := found.get(importing.endpoint_of(own)))}
+
+
+def _listed(name: str, action: Connector, *, has_suggestion: bool) -> ListedAction:
+    fields = (action.schema or {}).get("properties", ()) if action.traits.amounts is Amounts.UNDECLARED else ()
     return ListedAction(
         name=name,
         words=spoken(name),
@@ -37,4 +73,7 @@ def _listed(name: str, action: Connector) -> ListedAction:
         moves_money=action.traits.amounts is Amounts.DECLARED,
         after_a_lost_answer=lost_answers.what_follows(action),
         weakness=lost_answers.weakness(action),
+        resource_field=action.config.resource_field if isinstance(action, HttpConnector) else None,
+        has_suggestion=has_suggestion and not action.traits.can_look_up,
+        unread_amount=next((each for each in fields if "amount" in each.lower()), ""),
     )

@@ -1,6 +1,6 @@
 from django.urls import path
 
-from recovery.web.settings import destinations, endpoints, notifications, tools
+from recovery.web.settings import action_editing, destinations, endpoints, notifications, openapi, tools
 
 urlpatterns = [
     path("settings", destinations.settings_home, name="settings"),
@@ -15,6 +15,16 @@ urlpatterns = [
         name="switch-destination",
     ),
     path("settings/tools/<uuid:list_id>", tools.confirm_tools, name="tools"),
+    path("settings/destinations/import", openapi.upload, name="import-destination"),
+    path("settings/destinations/import/<uuid:document_id>", openapi.choose, name="choose-operations"),
+    path("settings/destinations/<slug:name>/document", openapi.upload, name="upload-document"),
+    path("settings/destinations/<slug:name>/actions", openapi.add_actions, name="add-actions"),
+    path("settings/destinations/<slug:name>/actions/<slug:action_name>", action_editing.change, name="change-action"),
+    path(
+        "settings/destinations/<slug:name>/actions/<slug:action_name>/remove",
+        action_editing.remove,
+        name="remove-action",
+    ),
     path("settings/models", endpoints.model_list, name="models"),
     path("settings/models/new", endpoints.add_model, name="add-model"),
     path("settings/models/<slug:name>/change", endpoints.change_model, name="change-model"),

@@ -37,6 +37,8 @@ OWNER_PAGES = """
     settings/models/*/change settings/people settings/people/invite settings/people/tokens/new settings/notifications
     settings/notifications/new/* settings/notifications/* settings/notifications/heartbeat
     settings/notifications/secret settings/people/*/deactivate settings/destinations/*/manage settings/models/*/manage
+    settings/destinations/import settings/destinations/import/* settings/destinations/*/document
+    settings/destinations/*/actions settings/destinations/*/actions/*
 """
 OWNER_ACTIONS = """
     outcomes/routing/*/*/*/promote outcomes/routing/*/*/*/roll-back
@@ -47,7 +49,7 @@ OWNER_ACTIONS = """
     settings/people/tokens/*/revoke settings/notifications/*/test settings/notifications/*/on
     settings/notifications/*/off settings/notifications/*/remove settings/notifications/messages/*/retry
     outcomes/skills/*/retire operations/*/cancel settings/destinations/*/switch/* settings/models/*/switch/*
-    settings/notifications/heartbeat/stop
+    settings/notifications/heartbeat/stop settings/destinations/*/actions/*/remove
 """
 # By route of the API: the roles that get past its door.
 API = {
