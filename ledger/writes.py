@@ -23,6 +23,13 @@ class NeedsTransaction(Exception):
     """A query was made while a batch was open. It would have missed the batch's writes, and held no lock."""
 
 
+class Condition(NamedTuple):
+    """A call of an SQL function that says whether a batch may be written."""
+
+    function: str
+    values: tuple[object, ...]
+
+
 class _Insert(NamedTuple):
     model: Any
     names: tuple[str, ...]

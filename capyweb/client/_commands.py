@@ -27,6 +27,20 @@ def _mcp(arguments: argparse.Namespace) -> None:
     _bridge.serve(arguments.url)
 
 
+def _wrap_options(parser: argparse.ArgumentParser) -> None:
+    parser.usage = "%(prog)s NAME -- COMMAND..."
+    parser.add_argument("name", metavar="NAME", help="of the destination that stands for this server")
+    parser.add_argument("words", nargs=argparse.REMAINDER, metavar="COMMAND", help="starts the server")
+    parser.epilog = "It reads CAPYWEB_URL, and an agent's token from CAPYWEB_TOKEN."
+    parser.set_defaults(command=_wrap)
+
+
+def _wrap(arguments: argparse.Namespace) -> None:
+    from ._wrap.command import run
+
+    run(arguments.name, arguments.words[1:] if arguments.words[:1] == ["--"] else arguments.words)
+
+
 def _wrap_config_options(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("file", type=Path, metavar="FILE", help="such as claude_desktop_config.json or .mcp.json")
     parser.add_argument("--url", help="default: CAPYWEB_URL, or http://127.0.0.1:8000")
@@ -44,6 +58,7 @@ def _wrap_config(arguments: argparse.Namespace) -> None:
 
 COMMANDS: dict[str, tuple[str, Callable[[argparse.ArgumentParser], None]]] = {
     "mcp": ("serve MCP over standard input and output, with the token in CAPYWEB_TOKEN", _mcp_options),
+    "wrap": ("run an MCP server behind Capyweb, which guards its tools", _wrap_options),
     "wrap-config": ("put the servers in an MCP client's configuration behind Capyweb", _wrap_config_options),
 }
 """Each one's line of help, and the function that adds its options and sets `command`."""

@@ -103,8 +103,7 @@ class Server:
         match step:
             case Request():
                 try:
-                    with httpx2.Client(**self.options) as http:
-                        return _read(http.request(**self._arguments(step)))
+                    return _read(self._send(step))
                 except httpx2.HTTPError as error:
                     raise self._unreachable(error) from error
             case Sleep():
@@ -129,6 +128,10 @@ class Server:
             case Join():
                 return await asyncio.wait([asyncio.wrap_future(step.future)], timeout=step.seconds)
 
+    def _send(self, request: Request) -> httpx2.Response:
+        with httpx2.Client(**self.options) as http:
+            return http.request(**self._arguments(request))
+
     def _arguments(self, request: Request) -> dict[str, Any]:
         content = None if request.body is None else simplejson.dumps(request.body, use_decimal=True, allow_nan=False)
         url, timeout = f"{self.url}/api/v1{request.path}", _TIMEOUT_SECONDS + request.held_for
@@ -138,8 +141,22 @@ class Server:
         return Busy(f"Capyweb cannot be reached at {self.url}: {str(error) or type(error).__name__}")
 
 
+class KeptServer(Server):
+    """Keeps its connections. It is for a process that does not fork, and reads no operation in an answer's reply."""
+
+    def __init__(self, url: str | None, token: str | None) -> None:
+        super().__init__(url, token)
+        self._headers["Prefer"] = "return=minimal"
+        # uvicorn closes a connection that has been idle for 5 s, and a request must not cross with that.
+        self._http = httpx2.Client(**self.options, limits=httpx2.Limits(max_connections=None, keepalive_expiry=4))
+
+    def _send(self, request: Request) -> httpx2.Response:
+        return self._http.request(**self._arguments(request))
+
+
 def _read(response: httpx2.Response) -> dict[str, Any]:
-    status = response.status_code
+    if (status := response.status_code) == 204:
+        return {}
     try:
         data = simplejson.loads(response.content, use_decimal=True)
     except ValueError:

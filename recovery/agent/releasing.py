@@ -53,6 +53,12 @@ def release_answered(step: Step, now: datetime, *, seconds: float, price: Price 
     _release(_Snapshot(task, [standing], price, now), Claim.of(task), seconds, is_through=True)
 
 
+def end_unclaimed(step: Step, now: datetime) -> None:
+    """Ends a task that no worker has ever held, inside the change that records the answer to its only step."""
+    history.note_answer(step, now)
+    fixed.conclude(step.operation.task, [step], now)
+
+
 def _read(task_id: UUID) -> _Snapshot:
     task = _TASK.take(row := iter(sql.run(_READ, task_id)[0]))
     return _Snapshot(task, [] if task.has_model else history.all_steps(task_id), _PRICE.take_if_joined(row), *row)

@@ -1,4 +1,4 @@
-"""Serves the routes of operations and reads, which an agent calls for every action.
+"""Serves the routes of operations, reads and wrapped calls, which an agent calls for every action.
 
 Django's ASGI handler starts a thread for each request, and passes between it and the event loop half a dozen times.
 That costs as much as the journal does. Here the same middleware and routes run in one go, on a thread that is kept.
@@ -20,7 +20,7 @@ from recovery.api.waiting import Message, Receive, Send
 from recovery.runtime import runner
 
 PATH = "/api/v1/operations"
-PATHS = (PATH, "/api/v1/reads")
+PATHS = (PATH, "/api/v1/reads", "/api/v1/calls")
 
 # A request keeps its thread while this process sends for it. Beyond these, requests queue.
 threads = ThreadPoolExecutor(runner.MOST_JOBS + 50, "call")

@@ -23,6 +23,7 @@ from recovery.api.routes import (
     questions,
     reads,
     tasks,
+    wrapping,
 )
 
 
@@ -57,7 +58,20 @@ api = _Api(
     renderer=_ExactRenderer(),
     docs_url=None,
 )
-for _routes in destinations, grants, tasks, questions, pause, operations, reads, models, exports, findings, outcomes:
+for _routes in (
+    destinations,
+    grants,
+    tasks,
+    questions,
+    pause,
+    operations,
+    reads,
+    wrapping,
+    models,
+    exports,
+    findings,
+    outcomes,
+):
     api.add_router("", _routes.router)
 for _kind in (Exception, AuthenticationError, HttpError, ValidationError):
     api.exception_handler(_kind)(problems.explain)

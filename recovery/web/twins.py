@@ -2,12 +2,15 @@
 
 from dataclasses import dataclass
 
+from django.db.models import Q
+
 from ledger import exact_json
 from ledger.models import Account, Operation
 from recovery.agent import reading
 from recovery.connectors.identity import same
 from recovery.connectors.wording import brief
 from recovery.engine.questions.models import Choice, Decision, Question, Reason
+from recovery.engine.tool_lists.models import ToolList
 from recovery.web import words
 
 _FIELDS_NAMED = 10
@@ -22,27 +25,31 @@ class EarlierAction:
     denial: Decision | None
     is_later: bool
     can_be_declared_safe: bool
+    tool_list: ToolList | None
+    """For a server's tool, where that is declared."""
 
 
 def shown_with(question: Question, viewer: Account) -> EarlierAction | None:
     if (twin := question.twin) is None:
         return None
     denials = Decision.objects.filter(question__operation=twin, choice=Choice.DENY).select_related("by")
+    operation, may_be_safe = question.operation, viewer.is_owner and _may_be_safe(question)
+    theirs = Q(agent=None) | Q(agent=operation.task.submitted_by_id)
     return EarlierAction(
         operation=twin,
         why=question.get_twin_reason_display(),
         comparison=_comparison(question.operation, twin) if reading.may_read_arguments(viewer) else "",
         denial=denials.order_by("id").last() if twin.denied else None,
         is_later=question.twin_reason == Reason.SENT_SINCE,
-        can_be_declared_safe=viewer.is_owner and _can_be_declared_safe(question),
+        can_be_declared_safe=may_be_safe and (operation.destination.kind, operation.action) == ("http", "send"),
+        tool_list=ToolList.objects.filter(theirs, name=operation.destination.name).first() if may_be_safe else None,
     )
 
 
-def _can_be_declared_safe(question: Question) -> bool:
-    """Only a web service has that setting, and it is never suggested for money, nor for all of its named actions."""
-    operation = question.operation
+def _may_be_safe(question: Question) -> bool:
+    """That doing it twice does no harm is never suggested for money."""
     is_a_repeat = question.twin_reason in (Reason.MAY_REPEAT, Reason.SECOND_ONE, Reason.PUT_BACK, Reason.OTHER_AGENT)
-    return is_a_repeat and (operation.destination.kind, operation.action) == ("http", "send") and not operation.money
+    return is_a_repeat and not question.operation.money
 
 
 def _comparison(operation: Operation, twin: Operation) -> str:

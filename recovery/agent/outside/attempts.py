@@ -4,33 +4,43 @@ The fence is the attempt's number, so whatever a superseded agent says later is 
 """
 
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
 from datetime import datetime, timedelta
-from typing import Annotated, Literal, TypeVar
+from typing import Annotated, Any, Literal, Self, TypeVar
 from uuid import UUID
 
 from django.db.models import QuerySet
-from pydantic import AfterValidator
+from pydantic import AfterValidator, Field, model_validator
 
-from ledger import journal, knowledge, logs
+from ledger import journal, knowledge, logs, sql, tasks, writes
 from ledger.errors import Conflict, Forbidden, Invalid
 from ledger.inputs import Input, Line
 from ledger.models import Account, Attempt, Ending, Evidence, Finding, Operation, Source
 from ledger.models.operations import AGENT
-from recovery.agent import interruptions, reading
+from recovery.agent import interruptions, reading, releasing
 from recovery.agent.models import Fault
+from recovery.agent.outside import read_lookups
+from recovery.agent.outside.drafts import Draft
 from recovery.connectors.results import MAX_BODY_BYTES
 from recovery.engine import destinations
+from recovery.engine.models import Step
 from recovery.engine.operations import sending, snapshots
 from recovery.engine.operations.locking import change, locked_operation
 from recovery.engine.operations.snapshots import Surroundings
 from recovery.engine.questions import asking
 from recovery.engine.reconcile import learning, review, situation
+from recovery.engine.twins import finding
+from recovery.runtime import live
+from recovery.runtime.wakeups import wake
 
 T = TypeVar("T")
 
 # A tool that hangs goes on renewing its lease. After this long a person is asked all the same.
 LONGEST_ATTEMPT = timedelta(hours=1)
+
+_STEP = sql.Columns(Step, "step")
+_ONLY_STEP = f"SELECT {_STEP} FROM recovery_step step WHERE task_id = $1"
 
 # Accountants read these, so they quote nothing that the agent said.
 _ANSWERED = {
@@ -61,7 +71,17 @@ class Answer(_Said):
 
 
 class Lookup(_Said):
-    found: bool
+    found: bool | None = None
+    result: dict[str, Any] | None = Field(
+        default=None, description="In place of `found`: the MCP result of the read tool that is the action's `lookup`."
+    )
+    before: bool = Field(default=False, description="The `result` is from after the begin, and before the tool ran.")
+
+    @model_validator(mode="after")
+    def _says_one_thing(self) -> Self:
+        if (self.found is None) == (self.result is None) or (self.before and self.result is None):
+            raise ValueError("must have either found or result")
+        return self
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -81,14 +101,31 @@ def begin(*, operation_id: UUID, by: Account) -> Lease | None:
             return None
         attempt = sending.commit_attempt(found, worker=AGENT)
         if operation.fits_id == found.situation.version.id:
-            logs.note_on_commit("send.began", **sending.logged(operation, attempt.number))
-            return Lease(fence=attempt.number, seconds=(attempt.deadline - now).total_seconds(), held=True)
+            return _lease(operation, attempt)
         journal.end(operation, attempt, Ending.NOT_SENT, summary=sending.MISFIT, body=b"", now=now, needs_person=True)
         asking.give_back_decisions(attempt)
         review.review(operation, now)
         return None
 
     return _change(operation_id, by, act)
+
+
+def begin_new(draft: Draft, wanted: finding.Wanted, *, is_safe_to_repeat: bool) -> Lease | None:
+    """Commits a call together with its first attempt. If it has a twin, or cannot begin at once, it stores nothing."""
+    context = draft.context
+    with suppress(writes.NeedsTransaction):
+        with writes.batched() as batch:
+            operation = draft.add().operation
+            tasks.release(operation.task)
+            finding.record(wanted, operation.id, is_origin=True)
+            new = snapshots.of_new(operation, context.now, context.version, draft.grant_version)
+            if not isinstance(found := review.review(operation, new.now, new.around), review.Ready):
+                return None
+            lease = _lease(operation, sending.commit_attempt(found, worker=AGENT))
+            live.announce()
+        if new.write(batch, first=finding.has_no_twin(draft.proposal, is_safe_to_repeat=is_safe_to_repeat)):
+            return lease
+    return None
 
 
 def renew(*, operation_id: UUID, fence: int, by: Account) -> Lease:
@@ -110,6 +147,10 @@ def renew(*, operation_id: UUID, fence: int, by: Account) -> Lease:
 
 def record_answer(answer: Answer, *, operation_id: UUID, by: Account) -> None:
     """Stores it however late it is. The same answer again adds nothing."""
+    snapshot = _read(operation_id, by)
+    # If no worker has had to take the task up, none need be woken only to end it.
+    may_end_task = answer.outcome == "applied" and not (snapshot.operation.task.fence or snapshot.around.has_waiters)
+    step = _STEP.one(_ONLY_STEP, snapshot.operation.task_id) if may_end_task else None
 
     def act(operation: Operation, now: datetime, around: Surroundings) -> None:
         attempt, ending = _attempt(operation, answer.fence), Ending(answer.outcome)
@@ -129,8 +170,13 @@ def record_answer(answer: Answer, *, operation_id: UUID, by: Account) -> None:
         if attempt.interrupted_at and ending != Ending.UNKNOWN:
             asking.withdraw(operation, "The agent reported back.", now)
         review.review(operation, now, around)
+        if step and operation.rests_on_its_answer and not (operation.task.fence or operation.task.finished):
+            step.operation = operation
+            releasing.end_unclaimed(step, now)
+        elif step:
+            wake([operation.task_id])
 
-    return _change(operation_id, by, act)
+    return change(snapshot, act, by_task=step.task_id if step else None)
 
 
 def record_lookup(lookup: Lookup, *, operation_id: UUID, by: Account) -> None:
@@ -141,12 +187,20 @@ def record_lookup(lookup: Lookup, *, operation_id: UUID, by: Account) -> None:
             raise Conflict("No attempt can have had an effect, so there is nothing to look for.")
         if any(each.finding == Finding.FOUND for each in knowledge.standing(operation.all_evidence)):
             return
-        evidence = Evidence(source=Source.LOOKUP, finding=Finding.CANNOT_TELL, summary=_MISSED, by=by, began_at=now)
+        connector = destinations.action(around.destination_version, operation.action)
+        if lookup.result is None:
+            doubt = "" if lookup.found else _MISSED
+        elif lookup.before:
+            read_lookups.note_baseline(operation, connector, lookup.result, now)
+            return
+        else:
+            doubt = read_lookups.why_not_found(operation, connector, lookup.result, now)
+        evidence = Evidence(source=Source.LOOKUP, finding=Finding.CANNOT_TELL, summary=doubt, by=by, began_at=now)
         found = Evidence(source=Source.LOOKUP, finding=Finding.FOUND, summary=_FOUND, by=by, began_at=now)
         found.body, found.reference = lookup.body.encode(), lookup.reference or ""
-        if lookup.found and learning.is_disputed(operation, found):
+        if not doubt and learning.is_disputed(operation, found):
             evidence.summary = f"{_FOUND} {learning.DISPUTED_RECORD}"
-        elif lookup.found:
+        elif not doubt:
             evidence = found
             asking.withdraw(operation, _FOUND, now)
         journal.add_evidence(operation, evidence, now)
@@ -171,6 +225,10 @@ def take_over(operation_id: UUID) -> None:
 
 
 def _change(operation_id: UUID, by: Account, act: Callable[[Operation, datetime, Surroundings], T]) -> T:
+    return change(_read(operation_id, by), act)
+
+
+def _read(operation_id: UUID, by: Account) -> snapshots.Snapshot:
     """No task can take over an operation of an agent's own tool, so whose it is needs no lock."""
     snapshot = snapshots.read(operation_id)
     operation = snapshot.operation
@@ -181,7 +239,12 @@ def _change(operation_id: UUID, by: Account, act: Callable[[Operation, datetime,
         raise Conflict(f"Capyweb itself sends to {operation.destination.name}. Wait for the result.")
     if not is_theirs:
         raise Forbidden("Only the agent that proposed this can run it, or report on it.")
-    return change(snapshot, act)
+    return snapshot
+
+
+def _lease(operation: Operation, attempt: Attempt) -> Lease:
+    logs.note_on_commit("send.began", **sending.logged(operation, attempt.number))
+    return Lease(fence=attempt.number, seconds=(attempt.deadline - attempt.began_at).total_seconds(), held=True)
 
 
 def _attempt(operation: Operation, fence: int) -> Attempt:

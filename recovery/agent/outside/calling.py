@@ -49,6 +49,25 @@ def call(request: NewOperation, *, follows: UUID | None, by: Account, wait: floa
     return Called(resolved.operation_id)
 
 
+def call_without_key(request: NewOperation, *, follows: UUID | None, by: Account) -> Called:
+    """For an unchanged MCP client. The request's key was made up for it, and only names a new operation."""
+    wanted = without_key(request, stored.named(request.destination), follows=follows, by=by)
+    identities.bring_up_to_date(wanted.destination)
+    with transaction.atomic():
+        finding.lock(wanted)
+        if isinstance(verdict := _judge(wanted), table.Join):
+            return _join(wanted, verdict)
+        step = proposing.create(request, by)
+        finding.record(wanted, step.operation_id, is_origin=True)
+    proposing.start(step, wait=0)
+    return Called(step.operation_id)
+
+
+def without_key(request: NewOperation, at: Destination, *, follows: UUID | None, by: Account) -> finding.Wanted:
+    action, arguments = request.action, request.arguments
+    return finding.Wanted(destination=at, action=action, arguments=arguments, agent_id=by.id, follows=follows)
+
+
 def latest_with_key(business_key: str, destination: Destination, by: Account) -> UUID | None:
     if latest := finding.calls_with_key(business_key, by.id, destination).last():
         return latest.operation_id
@@ -62,13 +81,8 @@ def _resolve(request: NewOperation, wanted: finding.Wanted, by: Account) -> Call
     finding.lock(wanted)
     if known := _known(wanted, by):
         return known
-    with inside("arguments"):
-        verdict = finding.judge(wanted, clock.now())
-    if isinstance(verdict, table.Join):
-        is_same = verdict.twin.likeness is Likeness.SAME
-        if is_same:  # other content is judged again next time, when the twin may have been refused
-            finding.record(wanted, verdict.twin.id, is_origin=False)
-        return Called(verdict.twin.id, is_repeat=True, has_other_content=not is_same)
+    if isinstance(verdict := _judge(wanted), table.Join):
+        return _join(wanted, verdict)
 
     key = _free_key(wanted)
     is_put_to_a_person = isinstance(verdict, table.Ask) and verdict.reason == Reason.OTHER_AGENT
@@ -77,6 +91,18 @@ def _resolve(request: NewOperation, wanted: finding.Wanted, by: Account) -> Call
     step = proposing.create(request.model_copy(update={"key": key}), by)
     finding.record(wanted, step.operation_id, is_origin=True)
     return step
+
+
+def _judge(wanted: finding.Wanted) -> table.Verdict:
+    with inside("arguments"):
+        return finding.judge(wanted, clock.now())
+
+
+def _join(wanted: finding.Wanted, verdict: table.Join) -> Called:
+    is_same = verdict.twin.likeness is Likeness.SAME
+    if is_same:  # other content is judged again next time, when the twin may have been refused
+        finding.record(wanted, verdict.twin.id, is_origin=False)
+    return Called(verdict.twin.id, is_repeat=True, has_other_content=not is_same)
 
 
 def _known(wanted: finding.Wanted, by: Account) -> Called | None:

@@ -24,6 +24,8 @@ from recovery.engine.operations import proposing
 from recovery.engine.reconcile import post_restore
 from recovery.runtime.wakeups import wake
 
+# Begin judges the grant's expiry, and counts the deadline, by the time that was read with the draft.
+_FRESH_SECONDS = 0.25
 _DESTINATION, _VERSION = stored.columns_for("$4::text"), stored.version_columns("version")
 _GRANT, _BASE = sql.Columns(Grant, "grant"), sql.Columns(GrantVersion, "base", only_if_small="terms")
 _PRICE = sql.Columns(Price, "price")
@@ -55,6 +57,9 @@ class NewOperation(Input):
     goal: Annotated[Prose, NOT_BLANK] | None = None
     standing_grant: UUID | None = Field(default=None, strict=False)
 
+    def goal_for(self, title: str) -> str:
+        return self.goal or f"{title} ({self.key})"
+
 
 @dataclass(frozen=True)
 class Context:
@@ -81,6 +86,11 @@ class Draft:
     grant_version: GrantVersion
     has_gaps: bool
     task_id: UUID = field(default_factory=uuid4)
+
+    @property
+    def may_begin_at_once(self) -> bool:
+        is_fresh = time.monotonic() - self.context.asked_at < _FRESH_SECONDS
+        return is_fresh and not (self.has_gaps or self.context.awaits_resume)
 
     def add(self) -> Step:
         """Adds its rows to the open batch, afresh each time."""
@@ -126,7 +136,7 @@ def prepare(request: NewOperation, by: Account, context: Context) -> Draft:
     target = proposing.Target(context.version, context.instance)
     proposal = target.prepare(key=request.key, action=request.action, arguments=request.arguments)
     grant, base, gaps = _grant(request, proposal, by, context)
-    return Draft(context, proposal, request.goal or f"{proposal.title} ({request.key})", by, grant, base, bool(gaps))
+    return Draft(context, proposal, request.goal_for(proposal.title), by, grant, base, bool(gaps))
 
 
 def _grant(

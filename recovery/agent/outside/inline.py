@@ -25,9 +25,6 @@ from recovery.engine.operations import sending, snapshots
 from recovery.runtime import runner, shares, stopping
 from recovery.runtime.presence import NoPresence
 
-# Begin judges the grant's expiry, and counts the deadline, by the time that was read with the draft.
-_FRESH_SECONDS = 0.25
-
 
 def run(draft: Draft, *, on_begun: Callable[[UUID], None]) -> Details | bool:
     """Stores the draft and makes its first pass on this thread. Returns the details if that ended the task.
@@ -36,8 +33,7 @@ def run(draft: Draft, *, on_begun: Callable[[UUID], None]) -> Details | bool:
     """
     context = draft.context
     worker = identity(context.version.destination, draft.by.id)
-    is_fresh = time.monotonic() - context.asked_at < _FRESH_SECONDS
-    if not (worker and runner.current and is_fresh) or draft.has_gaps or context.awaits_resume:
+    if not (worker and runner.current and draft.may_begin_at_once):
         return False
     claim = Claim(draft.task_id, worker, fence=1)
     with ExitStack() as stack:

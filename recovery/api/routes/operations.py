@@ -108,12 +108,15 @@ def renew_lease(request: Request, operation_id: UUID, body: Renewal) -> attempts
 
 
 @router.post("/operations/{operation_id}/answer", auth=OWNER_OR_AGENT, response=shapes.OperationDetail)
-def report_answer(request: Request, operation_id: UUID, body: attempts.Answer) -> shapes.OperationDetail:
+def report_answer(request: Request, operation_id: UUID, body: attempts.Answer) -> shapes.OperationDetail | HttpResponse:
     """Stores how the agent's own tool ended, however late. It is safe to repeat.
 
     `outcome` is `applied`, `refused`, `not_sent` or `unknown`. `body` and `reference` are optional.
+    With the header `Prefer: return=minimal`, the answer is a 204.
     """
     attempts.record_answer(body, operation_id=operation_id, by=request.auth)
+    if request.META.get("HTTP_PREFER") == "return=minimal":
+        return HttpResponse(status=204)
     return _read(request, operation_id)
 
 

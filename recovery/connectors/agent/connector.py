@@ -45,6 +45,7 @@ class AgentConnector(FreeFormConnector):
         settings.check_money()
         self.adopt(settings)
         self._config = settings
+        self.is_safe_to_repeat = settings.repeats == "safe"
         self.tool_settings = settings if isinstance(settings, ToolSettings) else ToolSettings()
         self._what = spoken(action).capitalize() or brief(settings.description.strip().rstrip("."))
         self.traits = Traits(

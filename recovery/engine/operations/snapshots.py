@@ -58,8 +58,11 @@ class Snapshot:
         """Its rows were changed in memory, and that was never written."""
         self._follow(stamp)
 
-    def write(self, batch: writes.Batch) -> bool:
-        """Takes the operation's locks and writes the batch, unless anything that was read has changed since."""
+    def write(self, batch: writes.Batch, *, first: writes.Condition | None = None) -> bool:
+        """Takes the operation's locks and writes the batch, unless anything that was read has changed since.
+
+        `first` must hold too, and is asked before those locks are taken.
+        """
         if not (batch.new or batch.changed):
             return batch.write()
         operation, task, stamp = self.operation, self.operation.task, self._stamp
@@ -70,6 +73,10 @@ class Snapshot:
         if not stamp.operation_xmin:
             condition = _IF_AS_ASSUMED
             values += [operation.destination_id, task.worker, operation.identity, operation.resources, operation.digest]
+        if first:
+            slots = ", ".join(f"${len(values) + number}" for number in range(1, len(first.values) + 1))
+            condition = f"CASE WHEN {first.function}({slots}) THEN {condition} END"
+            values += first.values
         if not batch.write(condition, *values):
             return False
         added = sum(isinstance(row, Event) and row.operation_id == operation.id for row in batch.new.values())
@@ -165,13 +172,14 @@ def of_new(operation: Operation, now: datetime, version: DestinationVersion, gra
         version,
         grant_version,
         is_paused=False,
-        worker_is_present=True,
+        worker_is_present=operation.task.worker is not None,
         has_neighbours=False,
         has_waiters=False,
         has_questions=False,
         has_model_call=False,
     )
-    rest = f"{grant_version.id},{version.id},{operation.destination.status},f,t,f,f"
+    present = "t" if around.worker_is_present else "f"
+    rest = f"{grant_version.id},{version.id},{operation.destination.status},f,{present},f,f"
     return Snapshot(operation, now, around, _Stamp("", "", "0", rest))
 
 

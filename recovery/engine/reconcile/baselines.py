@@ -24,7 +24,7 @@ log = logging.getLogger(__name__)
 
 _TIMEOUT = timedelta(seconds=10)
 # A match that first shows later than this after the settle time is likelier next week's than ours.
-_GOOD_FOR = timedelta(hours=1)
+GOOD_FOR = timedelta(hours=1)
 _NOT_SEEN = "Capyweb could not see which records matched before it was sent, so a match will prove nothing."
 
 
@@ -54,7 +54,7 @@ def conclude(found: Lookalikes, seen: Situation, request: Request) -> Conclusion
     ours = operation.evidence.filter(source=Source.BASELINE, match_key=key).last()
     if ours is None:
         return lookalikes.conclude(found, Claimant(baseline=None, reference=operation.reference))
-    good_until = ours.began_at + facts.traits.timeout + (facts.traits.settle or timedelta()) + _GOOD_FOR
+    good_until = ours.began_at + facts.traits.timeout + (facts.traits.settle or timedelta()) + GOOD_FOR
     claimant = Claimant(
         baseline=_read(ours),
         reference=operation.reference,
@@ -80,7 +80,7 @@ def _look(seen: Situation, request: Request) -> Baseline | None:
 
 def _rivals(ours: Evidence, found: Lookalikes, facts: Facts) -> Iterator[Rival]:
     settled_before = ours.began_at - (facts.traits.settle or timedelta())
-    lately = Q(attempts__stopped_at=None) | Q(attempts__deadline__gt=settled_before - _GOOD_FOR)
+    lately = Q(attempts__stopped_at=None) | Q(attempts__deadline__gt=settled_before - GOOD_FOR)
     alike = Evidence.objects.filter(source=Source.BASELINE, match_key=ours.match_key).exclude(operation=ours.operation)
     may_have_acted = Q(effects__gt=0) | Q(attempts__reached=True)
     others = Operation.objects.filter(lately, may_have_acted, id__in=alike.values("operation")).distinct()

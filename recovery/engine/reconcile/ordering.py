@@ -62,6 +62,12 @@ def is_overwritten(operation: Operation) -> bool:
     return first is not None and since.filter(operation__in=others).exists()
 
 
+def has_rival(operation: Operation) -> bool:
+    """What is now found at its resources may be the work of another, which began later or is itself in doubt."""
+    later = Q(attempts__id__gt=operation.all_attempts[0].id)
+    return _reaching(operation).filter(later | Q(state=State.UNKNOWN, denied=False), effects__gt=0).exists()
+
+
 def is_followed(operation: Operation) -> bool:
     """Something else has been proposed for one of its resources since, and has not been given up."""
     later = _reaching(operation).filter(created_at__gt=operation.created_at).exclude(digest=operation.digest)

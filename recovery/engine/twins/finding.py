@@ -9,7 +9,7 @@ from uuid import UUID
 from django.db import connection
 from django.db.models import Q, QuerySet
 
-from ledger import journal, proposals
+from ledger import journal, proposals, sql, writes
 from ledger.models import Destination, DestinationVersion, Event, Operation, Outcome, State, Status
 from ledger.models.operations import BULKY
 from recovery.connectors.base import Arguments, Connector
@@ -27,7 +27,7 @@ _NO_EFFECT = (Outcome.REFUSED, Outcome.REVERSED)
 
 @dataclass(frozen=True, kw_only=True)
 class Wanted:
-    """A call that a model has made: in a task of our own loop, or over MCP as an agent, with a business key."""
+    """A call that a model has made: in a task of our own loop, or an outside agent's, over MCP or a wrapper."""
 
     destination: Destination
     action: str
@@ -79,19 +79,31 @@ def lock(wanted: Wanted) -> None:
             cursor.execute("SELECT pg_advisory_xact_lock(%s, hashtext(%s))", [kind, f"{wanted.destination.id} {name}"])
 
 
+def has_no_twin(proposal: proposals.Proposal, *, is_safe_to_repeat: bool) -> writes.Condition:
+    """For the write of a call that was judged without its twins. It takes the identity's lock, as `lock` does.
+
+    The table passes over the applied twins of an action that is safe to repeat, so those may exist.
+    """
+    destination, identity = proposal.destination.id, proposal.identity
+    values = _IDENTITIES, f"{destination} {identity}", destination, identity, identities.prefix_of(identity)
+    return writes.Condition("ledger_lock_if_no_twin", (*values, is_safe_to_repeat))
+
+
 def judge(wanted: Wanted, now: datetime, *, proposed_as: Operation | None = None) -> table.Verdict:
     """Raises `Invalid` if the call lacks a part of its identity. `proposed_as` is its operation, once it has one."""
     call = table.Call(
         scope=wanted.identity.scope,
         is_safe_to_repeat=wanted.identity.is_safe_to_repeat,
         has_key=bool(wanted.business_key),
+        is_wrapped=wanted.agent_id is not None and not wanted.business_key,
         follows=wanted.follows,
     )
     return table.judge(call, _twins(wanted, now, proposed_as))
 
 
 def record(wanted: Wanted, operation_id: UUID, *, is_origin: bool) -> None:
-    ActionCall.objects.create(
+    call = sql.new(
+        ActionCall,
         operation_id=operation_id,
         is_origin=is_origin,
         agent_id=wanted.agent_id,
@@ -99,6 +111,7 @@ def record(wanted: Wanted, operation_id: UUID, *, is_origin: bool) -> None:
         digest=wanted.digest,
         follows_id=wanted.follows,
     )
+    writes.insert(call)
 
 
 def is_overwritten(operation: Operation) -> bool:

@@ -52,8 +52,12 @@ def having(identity: str, destination: Destination, connector: Connector) -> Q:
     return Q(identity=identity) | Q(id__in=late)
 
 
+def prefix_of(identity: str) -> str:
+    return identity[:8]
+
+
 def _prefix(connector: Connector) -> str:
-    return exact_json.digest(connector.identity_settings)[:8]
+    return prefix_of(exact_json.digest(connector.identity_settings))
 
 
 def _outdated(destination: Destination, connector: Connector) -> QuerySet[Operation]:

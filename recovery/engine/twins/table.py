@@ -35,6 +35,8 @@ class Call:
     is_safe_to_repeat: bool = False
     has_key: bool = False
     """It came over MCP, with a business key. A call in our own loop has none."""
+    is_wrapped: bool = False
+    """It came through a wrapper, from an unchanged MCP client, which has no key either."""
     follows: UUID | None = None
     """The operation of which it asks for a second one."""
 
@@ -109,7 +111,7 @@ def judge(call: Call, twins: Sequence[Twin]) -> Verdict:
 def _has_lapsed(call: Call, twin: Twin) -> bool:
     """In our own loop, an applied twin counts for the whole task."""
     is_old = twin.standing is Standing.APPLIED and twin.age >= REMEMBERED_FOR
-    return is_old and call.has_key and call.scope is Scope.ARGUMENTS and not call.follows
+    return is_old and (call.has_key or call.is_wrapped) and call.scope is Scope.ARGUMENTS and not call.follows
 
 
 def _is_reworded(call: Call, twin: Twin) -> bool:
@@ -135,7 +137,7 @@ def _if_open(call: Call, ours: Sequence[Twin]) -> Verdict | None:
         if twin.has_same_key:
             return Join(twin)
         if not call.has_key and _is_reworded(call, twin):
-            return Correct(twin) if twin.is_untouched else Join(twin)
+            return Correct(twin) if twin.is_untouched and not call.is_wrapped else Join(twin)
     return WaitBehind(twins[0]) if twins else None
 
 

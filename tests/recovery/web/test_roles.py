@@ -31,7 +31,7 @@ BOOKKEEPING_ACTIONS = "books/reconciliation/destinations/*/compare"
 OWNER_PAGES = """
     outcomes/prices/* outcomes/prices/*/* outcomes/routing/import questions/*/time
     books/reconciliation/destinations/*
-    operations/*/confirm operations/*/dispute operations/*/content
+    operations/*/confirm operations/*/dispute operations/*/content operations/*/again settings/tools/*
     tasks/*/artifacts/* tasks/new tasks/new-email tasks/*/inputs grants/new grants/*/narrow grants/*/renew
     settings/destinations settings/destinations/new-* settings/destinations/*/change settings/models settings/models/new
     settings/models/*/change settings/people settings/people/invite settings/people/tokens/new settings/notifications
@@ -61,7 +61,7 @@ API = {
     "owner agent": """
         POST:tasks POST:tasks/*/stop PUT:tasks/*/sources/* PUT:tasks/*/recipients GET:tasks/*/artifacts/*
         POST:operations POST:operations/*/begin POST:operations/*/renew POST:operations/*/answer
-        POST:operations/*/lookup
+        POST:operations/*/lookup PUT:tools/* POST:calls POST:reads
     """,
     "owner": """
         POST:destinations PUT:destinations/* POST:models PUT:models/* POST:grants POST:grants/*/revoke PUT:sending
