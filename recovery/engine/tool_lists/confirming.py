@@ -66,9 +66,9 @@ class Answer:
 def state_of(tool_list: ToolList) -> ListState:
     settings, now = offering.settings_of(tool_list.name, tool_list.kind), clock.now()
     names, terms = offering.action_names(tool_list, settings), _in_force(tool_list.grant, now)
-    holder = tool_list.agent_id or (tool_list.grant and tool_list.grant.holder_id)
-    others = Grant.objects.filter(holder=holder, standing=True).exclude(id=tool_list.grant_id)
-    other_terms = [found for each in others if (found := _in_force(each, now))]
+    holder = tool_list.agent_id or (tool_list.grant.holder_id if tool_list.grant else None)
+    others = Grant.objects.filter(holder=holder, standing=True)
+    other_terms = [found for each in others if each != tool_list.grant and (found := _in_force(each, now))]
 
     def state(tool: ServerTool) -> ToolState:
         action, choice = names[tool.name], None
@@ -155,12 +155,13 @@ def _grant(
     by: Account,
 ) -> None:
     """A grant that is in force keeps its end, its limits and any narrower patterns."""
-    before = state.terms.model_dump(mode="json") if state.terms else {"expires_at": until and until.isoformat()}
+    fresh = {"allow": [], "expires_at": until and until.isoformat()}
+    before: dict[str, Any] = state.terms.model_dump(mode="json") if state.terms else fresh
     changed = {each.action for each in state.tools if each.choice is not choices[each.action]}
-    allow = [each for each in before.get("allow", []) if each["action"] not in changed]
+    allow = [each for each in before["allow"] if each["action"] not in changed]
     for action, choice in choices.items():
         if action in changed and choice in (Choice.ALLOW, Choice.ASK):
-            patterns = [p for each in before.get("allow", []) if each["action"] == action for p in each["resources"]]
+            patterns = [p for each in before["allow"] if each["action"] == action for p in each["resources"]]
             entry = {"destination": tool_list.name, "action": action, "ask_first": choice is Choice.ASK}
             allow.append(entry | {"resources": patterns or [ANYTHING]})
     if not (state.terms or allow):
