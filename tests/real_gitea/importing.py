@@ -1,6 +1,6 @@
 """`make real-gitea`: an owner connects Gitea from its own Swagger document, using only the pages.
 
-An agent then works there over MCP, and the worker is killed after each of its writes has had its effect.
+An agent then works there over MCP, and the sender is killed after each of its writes has had its effect.
 """
 
 import asyncio
@@ -14,7 +14,6 @@ from playwright.sync_api import expect
 
 from capyweb.drill import injecting, throwaway
 from capyweb.drill.instance import plain_client
-from tests import running
 from tests.browser import PASSWORD, PHONE, assert_usable, opened
 from tests.real_gitea.proxy import Proxy
 from tests.real_gitea.server import OWNER
@@ -47,11 +46,8 @@ def test_an_agent_opens_an_issue_comments_and_reads_and_each_kill_leaves_one_eff
             place | {"index": 2, "body": "Done."},
         )
         for tool, arguments in ("issue_create_issue", issue), ("issue_create_comment", comment):
-            arguments["business_key"], hold = f"{tool}/this-week", proxy.hold(after_effect=True)
-            with ThreadPoolExecutor() as pool:
-                calling = pool.submit(agent.call, tool, arguments)
-                injecting.kill(running.sender(instance, hold))
-                calling.result()
+            arguments["business_key"] = f"{tool}/this-week"
+            call_and_kill(instance, proxy, agent, tool, arguments)
             wait_for(lambda: {state for state, _ in operations(instance)} == {"confirmed"})
             assert "not done again" in agent.call(tool, arguments).lower()
 
@@ -124,6 +120,21 @@ def allow_an_agent(page, repository):
     page.locator("#form button.primary").click()
     expect(page.locator("main")).to_contain_text("The grant is issued.")
     return token
+
+
+def call_and_kill(instance, proxy, agent, tool, arguments):
+    """Kills whichever process is waiting for Gitea's answer. That may be the web server, and the call then breaks."""
+    hold = proxy.hold(after_effect=True)
+    with ThreadPoolExecutor() as pool:
+        calling = pool.submit(agent.call, tool, arguments)
+        assert hold.arrived.wait(60), calling.result()
+        (sender,) = [
+            each
+            for each in (*instance.processes("web"), *instance.processes("agent"))
+            if any(connection.laddr.port == hold.sender_port for connection in each.net_connections("tcp"))
+        ]
+        injecting.kill(sender)
+    instance.wait_until_healthy()
 
 
 def operations(instance):

@@ -100,10 +100,11 @@ def test_an_operation_becomes_an_action_with_its_path_query_and_body():
         FORGE.replace("\n", "\r\n").encode("utf-8-sig"),
         FORGE.encode("utf-16"),
         f"---\n{FORGE}\n...\n".encode(),
+        FORGE.replace("maxLength: 200", "maxLength: '200.0'").replace("in: query", "in: Query").encode(),
         gzip.compress(FORGE.encode()),
         json.dumps(reading.read(FORGE.encode()), indent="\t").encode("utf-16"),
     ],
-    ids=["Notepad", "PowerShell", "with markers", "gzip", "JSON"],
+    ids=["Notepad", "PowerShell", "with markers", "loosely generated", "gzip", "JSON"],
 )
 def test_a_document_gives_the_same_however_it_was_saved(saved):
     assert imported(saved) == imported(FORGE.encode())
@@ -121,7 +122,9 @@ def laughs(levels):
         (b"<!DOCTYPE html><title>Swagger UI</title>", "is a web page"),
         (b"PK\x03\x04", "ZIP"),
         (b'{"openapi": "3.0.0",\n "paths": {},}', "not valid JSON.*line 2"),
-        (b"openapi: 3.0.0\npaths:\n\t/a: {}", "not valid YAML.*line 3"),
+        (b"openapi: 3.0.0\npaths:\n\t/a: {}", "not valid YAML.*line 3. There is a tab"),
+        (b"```yaml\nopenapi: 3.0.0", "starts with ```"),
+        (b" \n", "is empty"),
         (b"openapi: !!python/name:os.getcwd", "not valid YAML"),
         (b'{"info": {"_postman_id": "1"}}', "has no “openapi” or “swagger”"),
         (b"swagger: 1.2", "version 1.2"),

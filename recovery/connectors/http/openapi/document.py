@@ -12,6 +12,7 @@ from recovery.connectors.wording import brief
 Node = dict[str, Any]
 VARIABLE = re.compile(r"\{([^{}]*)\}")
 _METHODS = ("get", "post", "put", "patch", "delete")
+_PLACES = {each.lower(): each for each in ("path", "query", "header", "cookie", "body", "formData")}
 _MOST_HOPS = 50
 
 
@@ -64,8 +65,15 @@ class Document:
 
     def parameters(self, operation: Operation) -> list[Node]:
         given = [*sequence(operation.item.get("parameters")), *sequence(operation.node.get("parameters"))]
-        by_place = {(text(each.get("in")), text(each.get("name"))): each for each in map(self.follow, given)}
-        return [each for (place, name), each in by_place.items() if place and name]
+        found = {}
+        for each in map(self.follow, given):
+            place, name = _PLACES.get(text(each.get("in")).strip().lower()), text(each.get("name"))
+            if not (place and name):
+                raise Unusable(
+                    f"The document does not say where its parameter “{brief(name)}” goes, or gives it no name."
+                )
+            found[place, name] = each | {"in": place}
+        return list(found.values())
 
     def answer(self, operation: Operation) -> Any:
         """The schema of its first success, as the document has it."""

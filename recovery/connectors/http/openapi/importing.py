@@ -6,6 +6,7 @@ Call both through `bounded`.
 import hashlib
 import json
 import re
+import unicodedata
 from collections.abc import Collection, Mapping
 from contextlib import suppress
 from typing import Any
@@ -144,4 +145,4 @@ def _entry(document: Document, operation: Operation, headers: set[str], suggeste
 
 
 def _snake(name: str) -> str:
-    return "_".join(re.findall(r"[A-Z]+(?![a-z])[0-9]*|[A-Z]?[a-z0-9]+", name)).lower()
+    return "_".join(re.findall(r"[A-Z]+(?![a-z])[0-9]*|[A-Z]?[a-z0-9]+", unicodedata.normalize("NFKC", name))).lower()

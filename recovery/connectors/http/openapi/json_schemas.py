@@ -15,6 +15,7 @@ from recovery.connectors.http.openapi.document import Document, Node, Unusable, 
 
 _TYPES = ("string", "integer", "number", "boolean", "array", "object", "null")
 _COUNTS = ("minLength", "maxLength", "minItems", "maxItems", "minProperties", "maxProperties")
+_BOUNDS = ("minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum", "multipleOf")
 _MOST_CHOICES = 1000
 _MOST_MERGED = 200
 _LONGEST_DESCRIPTION = 600
@@ -94,6 +95,7 @@ def is_a(kind: str, schema: Node) -> bool:
 
 def _plain_keywords(node: Node) -> Node:
     """Those that hold no schema. One with a value of the wrong kind is left out, or it would spoil the whole."""
+    node = node | {name: _numeral(node[name]) for name in (*_COUNTS, *_BOUNDS) if name in node}
     schema: Node = {}
     if types := [each for each in _TYPES if is_a(each, node)]:
         types += ["null"] if _is_nullable(node) and "null" not in types else []
@@ -120,6 +122,13 @@ def _plain_keywords(node: Node) -> Node:
     if _is_number(node.get("multipleOf")) and node["multipleOf"] > 0:
         schema["multipleOf"] = node["multipleOf"]
     return schema | ({"uniqueItems": True} if node.get("uniqueItems") is True else {})
+
+
+def _numeral(value: Any) -> Any:
+    """Generators write 200 as "200" or as 200.0."""
+    if isinstance(value, str) and re.fullmatch(r"-?[0-9]{1,15}(\.[0-9]{1,15})?", value):
+        value = float(value)
+    return int(value) if isinstance(value, float) and value.is_integer() else value
 
 
 def _is_nullable(node: Node) -> bool:

@@ -16,6 +16,12 @@ from recovery.connectors.wording import brief
 MAX_MEBIBYTES = 64
 _GZIP = b"\x1f\x8b"
 _WANTED = "Ask the service for its OpenAPI or Swagger document, in JSON or YAML"
+_OTHER_STARTS = {
+    "": "is empty",
+    "<": f"is a web page or XML. {_WANTED}",
+    "`": "starts with ```, as when it is copied from a web page or a chat. Remove that line, and the one at its end",
+    "/": "starts with a comment, which JSON does not allow",
+}
 
 
 class _Loader(yaml.CSafeLoader):
@@ -72,8 +78,8 @@ def _text(content: bytes) -> str:
 
 def _parsed(text: str) -> Any:
     start = text.lstrip()[:1]
-    if start == "<":
-        raise Invalid(f"is a web page or XML. {_WANTED}")
+    if start in _OTHER_STARTS:
+        raise Invalid(_OTHER_STARTS[start])
     try:
         if start in ("{", "["):
             return json.loads(text, strict=False)
@@ -81,11 +87,18 @@ def _parsed(text: str) -> Any:
     except json.JSONDecodeError as error:
         raise Invalid(f"is not valid JSON: {error.msg}, at line {error.lineno:,}, column {error.colno:,}") from None
     except yaml.MarkedYAMLError as error:
-        where = f", at line {error.problem_mark.line + 1:,}" if error.problem_mark else ""
+        where = _near(text, error.problem_mark.line) if error.problem_mark else ""
         problem = ", ".join(filter(None, [error.context, error.problem]))
         raise Invalid(f"is not valid YAML: {brief(problem, 200)}{where}") from None
     except (yaml.YAMLError, ValueError) as error:
         raise Invalid(f"cannot be read: {brief(str(error).splitlines()[0], 200)}") from None
+
+
+def _near(text: str, line: int) -> str:
+    """Names the two usual causes that cannot be seen in an editor."""
+    nearby = "".join(text.split("\n", line + 1)[max(line - 1, 0) : line + 1])
+    unseen = [name for character, name in (("\t", "a tab"), ("\xa0", "a no-break space")) if character in nearby]
+    return f", at line {line + 1:,}" + (f". There is {unseen[0]} there, and YAML needs plain spaces" if unseen else "")
 
 
 def _size(value: Any, known: dict[int, float]) -> float:
