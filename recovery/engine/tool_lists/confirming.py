@@ -66,8 +66,9 @@ class Answer:
 def state_of(tool_list: ToolList) -> ListState:
     settings, now = offering.settings_of(tool_list.name, tool_list.kind), clock.now()
     names, terms = offering.action_names(tool_list, settings), _in_force(tool_list.grant, now)
-    holder = tool_list.agent_id or (tool_list.grant.holder_id if tool_list.grant else None)
-    others = Grant.objects.filter(holder=holder, standing=True)
+    others = Grant.objects.filter(standing=True)
+    if tool_list.agent_id:  # a server that Capyweb calls is shared by all who hold a grant for it
+        others = others.filter(holder=tool_list.agent_id)
     other_terms = [found for each in others if each != tool_list.grant and (found := _in_force(each, now))]
 
     def state(tool: ServerTool) -> ToolState:

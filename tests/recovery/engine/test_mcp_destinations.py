@@ -5,7 +5,7 @@ import json
 import pytest
 
 from ledger import destinations as stored
-from ledger.models import Operation
+from ledger.models import Grant, Operation
 from recovery.engine.tool_lists.models import ToolList
 from recovery.mcp import results, tools
 from tests.pages import confirm_tools, words
@@ -113,7 +113,7 @@ def test_a_changed_tool_waits_for_the_owner_and_then_runs_once(world, board, was
     warned = confirm_tools(browser, ToolList.objects.get())
     confirm_tools(browser, ToolList.objects.get(), {"forecast": as_shown(warned.text)["forecast"]})
     world.work()
-    assert board.posts == ["First", NOTICE["text"]]
+    assert (board.posts, Grant.objects.count()) == (["First", NOTICE["text"]], 1)
 
 
 def test_a_blocked_tool_is_gone_whatever_grant_names_it(world, board):

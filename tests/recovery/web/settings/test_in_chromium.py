@@ -106,3 +106,21 @@ def test_a_founder_grants_one_named_action_and_the_client_reads_through_it(insta
         page.locator("#form button.primary").click()
         expect(page.locator("main")).to_contain_text("The grant is issued.", timeout=30_000)
         assert client.read("forge", "list_issues", {"repo": "r"}) == "[]"
+
+
+def test_a_founder_connects_an_mcp_server_and_confirms_its_tools(page):
+    from tests.servers.board import Board  # the SDK takes a second to import
+
+    with Board() as board:
+        page.goto("/settings/destinations/new-mcp")
+        page.get_by_text("Other headers and settings").click()
+        for name, value in {"name": "Board", "url": "board", "headers": f"Authorization: Bearer {board.key}"}.items():
+            page.locator(f"[name={name}]").fill(value)
+        page.get_by_role("button", name="Save and test").click()
+        expect(page.locator("#id_url_error")).to_contain_text("starts with https://", timeout=30_000)
+        assert_usable(page)
+        page.locator("[name=url]").fill(board.url)
+        page.get_by_role("button", name="Save and test").click()
+        expect(page.locator("h1")).to_have_text("What may be done with Board?", timeout=30_000)
+        page.get_by_role("button", name="Confirm").click()
+        expect(page.locator("main")).to_contain_text("The tools of Board are set up.", timeout=30_000)
