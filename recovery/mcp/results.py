@@ -4,6 +4,7 @@ import json
 from typing import Any
 
 from mcp import types
+from mcp.types.version import MODERN_PROTOCOL_VERSIONS
 
 from recovery.agent.outside.progress import OperationStatus
 from recovery.connectors.results import Reading
@@ -34,6 +35,13 @@ def of_write(told: dict[str, Any], tool_result: str = "") -> types.CallToolResul
         is_error=sent.is_error and has_failed,  # an error provokes a retry, which is harmless only after a refusal
         _meta=(sent.meta or {}) | {META_KEY: told},
     )
+
+
+def for_revision(result: types.CallToolResult, revision: str) -> types.CallToolResult:
+    """Before 2026, structured content had to be an object. The SDK would turn any other into an error."""
+    if revision in MODERN_PROTOCOL_VERSIONS or isinstance(result.structured_content, dict | None):
+        return result
+    return result.model_copy(update={"structured_content": {"result": result.structured_content}})
 
 
 def _parsed(body: str) -> types.CallToolResult | None:

@@ -3,6 +3,7 @@
 import time
 from collections.abc import Callable
 from functools import partial
+from importlib.metadata import version
 from typing import Any, TypeVar
 
 from channels.db import database_sync_to_async
@@ -20,6 +21,7 @@ from recovery.connectors.results import Reading
 from recovery.mcp import results, tools
 
 T = TypeVar("T")
+_VERSION = version("capyweb")
 _SEND_SECONDS = 15  # for a send that is under way. A client gives up after about a minute
 
 
@@ -36,14 +38,14 @@ async def serve(account: Account, scope: Any, receive: Any, send: Any) -> None:
         except Rejected as error:  # the one case in which the model should change its call and try again
             return types.CallToolResult(content=[types.TextContent(text=f"Not carried out. {error}")], is_error=True)
         if isinstance(called, Reading):
-            return results.of_read(called)
+            return results.for_revision(results.of_read(called), context.protocol_version)
         told, tool_result = await _in_thread(tools.report, called, account)
         if params.name != tools.STATUS_TOOL and told["status"] == OperationStatus.WORKING:
             await waiting.wait(called.operation_id, [OperationStatus.WORKING], ends - time.monotonic())
             told, tool_result = await _in_thread(tools.report, called, account)
-        return results.of_write(told, tool_result)
+        return results.for_revision(results.of_write(told, tool_result), context.protocol_version)
 
-    server = Server("capyweb", on_list_tools=list_tools, on_call_tool=call_tool)
+    server = Server("capyweb", version=_VERSION, on_list_tools=list_tools, on_call_tool=call_tool)
     limit = settings.DATA_UPLOAD_MAX_MEMORY_SIZE
     manager = StreamableHTTPSessionManager(server, json_response=True, stateless=True, max_request_body_size=limit)
     async with manager.run():

@@ -176,7 +176,7 @@ def test_mcp_offers_what_is_granted_now_and_only_a_bad_call_is_an_error(office, 
 
 @pytest.mark.parametrize(("era", "mode"), [("2026", "legacy"), ("2025", "auto")])
 def test_another_servers_tool_runs_once_across_a_killed_worker_and_the_clients_resend(office, era, mode):
-    from tests.servers.board import PIXEL, Board, posts_and_hangs
+    from tests.servers.board import PIXEL, Board, posts_and_hangs, posts_and_lists
 
     name, as_desk = f"board-{era}", {"Authorization": f"Bearer {office.tokens['desk']}"}
 
@@ -200,6 +200,9 @@ def test_another_servers_tool_runs_once_across_a_killed_worker_and_the_clients_r
         assert office.until(name, "Second", "done")["state"] == "confirmed"
         assert "Already done" in asyncio.run(post("Second")).content[0].text
         assert (board.posts, board.calls.count("post")) == (["First", "Second"], 2)
+        if era == "2026":
+            board.plans.append(posts_and_lists)
+            assert asyncio.run(post("Third")).structured_content == {"result": ["First", "Second", "Third"]}
         office.instance.call("POST", f"/grants/{grant}/revoke")
 
 

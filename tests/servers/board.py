@@ -99,6 +99,12 @@ async def posts(board, context, params):
     return types.CallToolResult.model_validate(result)
 
 
+async def posts_and_lists(board, context, params):
+    """Only the later era allows structured content that is no object."""
+    await posts(board, context, params)
+    return types.CallToolResult(content=[], structured_content=board.posts)
+
+
 async def posts_and_hangs(board, context, params):
     await posts(board, context, params)
     board.holding.set()
