@@ -3,7 +3,7 @@ PORT ?= 8000
 
 .PHONY: install demo test drill soak lint real-model real-model-solve real-gitea pictures routes real-clients
 .PHONY: bench-calls bench-turns bench-export bench-comparison bench-skills bench-validator bench-backup
-.PHONY: bench bench-idle bench-scale bench-recovery
+.PHONY: conformance bench bench-idle bench-scale bench-recovery
 
 install: .venv/installed
 
@@ -63,6 +63,9 @@ real-gitea: install
 real-clients: install
 	@.venv/bin/python -m pip install --quiet --disable-pip-version-check -c constraints.txt uv
 	.venv/bin/pytest --quiet --capture=no --timeout 900 tests/real_clients/installs.py tests/real_clients/recipes.py
+
+conformance: install
+	.venv/bin/pytest --quiet --capture=no --timeout 900 tests/conformance/trial.py
 
 pictures: install
 	.venv/bin/python -m tests.pictures

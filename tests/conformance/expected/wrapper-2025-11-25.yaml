@@ -1,0 +1,3 @@
+server:
+  # These judge the bridge, since the wrapper speaks no HTTP.
+  - dns-rebinding-protection
