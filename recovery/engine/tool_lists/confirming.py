@@ -156,8 +156,8 @@ def _grant(
     by: Account,
 ) -> None:
     """A grant that is in force keeps its end, its limits and any narrower patterns."""
-    fresh = {"allow": [], "expires_at": until and until.isoformat()}
-    before: dict[str, Any] = state.terms.model_dump(mode="json") if state.terms else fresh
+    fresh: dict[str, Any] = {"allow": [], "expires_at": until and until.isoformat()}
+    before = state.terms.model_dump(mode="json") if state.terms else fresh
     changed = {each.action for each in state.tools if each.choice is not choices[each.action]}
     allow = [each for each in before["allow"] if each["action"] not in changed]
     for action, choice in choices.items():
