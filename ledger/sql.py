@@ -37,14 +37,17 @@ def run(statement: str, *values: Any) -> list[Any]:
 def new(model: type[M], /, **values: Any) -> M:
     """As `model(**values)`, in a tenth of the time. A field whose default is a function must be given."""
     row, state = model.__new__(model), ModelState()
-    columns, related = _defaults(model).copy(), {}
-    for name, value in values.items():
-        if (column := columns_of(model)[name]) != name:
-            related[name], value = value, value and value.pk
-        columns[column] = value
-    state.fields_cache = related
-    vars(row).update(columns, _state=state)
+    state.fields_cache = {}
+    for name in _foreign_keys(model).intersection(values):
+        related = state.fields_cache[name] = values.pop(name)
+        values[f"{name}_id"] = related and related.pk
+    vars(row).update(_defaults(model), **values, _state=state)
     return row
+
+
+@cache
+def _foreign_keys(model: Any) -> set[str]:
+    return {field.name for field in model._meta.concrete_fields if field.is_relation}
 
 
 @cache

@@ -27,6 +27,15 @@ class DatabaseWrapper(base.DatabaseWrapper):
     served_at = 0.0  # when any thread last got a connection
     _turn: threading.Event | None = None
 
+    @property
+    def pool(self) -> Any:
+        return self._connection_pools.get(self.alias) or super().pool  # type: ignore[attr-defined]
+
+    def get_connection_params(self) -> dict[str, Any]:
+        """Django would work them out again each time that it takes a connection from the pool."""
+        pool = self._connection_pools.get(self.alias)  # type: ignore[attr-defined]
+        return pool.kwargs if pool else super().get_connection_params()  # type: ignore[no-any-return]
+
     def get_new_connection(self, conn_params: dict[str, Any]) -> Any:
         """Callers queue while the pool is busy. While the database is away they fail at once, with the reason."""
         if not self.pool:

@@ -77,3 +77,21 @@ BEGIN
         ) around
     );
 END $$;
+
+-- As before, but a null in place of the grant means that the change does not concern it.
+CREATE OR REPLACE FUNCTION ledger_lock_if_unchanged(
+    of_task uuid, of_grant uuid, of_operation uuid, stamp text, operations integer, amounts jsonb
+) RETURNS boolean LANGUAGE plpgsql SET enable_seqscan = off SET jit = off AS $$
+BEGIN
+    PERFORM FROM ledger_task WHERE id = of_task FOR NO KEY UPDATE;
+    IF of_grant IS NOT NULL THEN
+        PERFORM FROM ledger_grant
+        WHERE id = of_grant AND (operations IS NULL OR (operations_used, amounts_used) = (operations, amounts))
+        FOR NO KEY UPDATE;
+        IF NOT FOUND THEN
+            RETURN false;
+        END IF;
+    END IF;
+    PERFORM FROM ledger_operation WHERE id = of_operation AND task_id = of_task FOR NO KEY UPDATE;
+    RETURN ledger_surroundings(of_operation)::text = stamp;
+END $$;

@@ -14,6 +14,11 @@ class Bearer(HttpBearer):
         super().__init__()
         self.roles = roles
 
+    def __call__(self, request: HttpRequest) -> Account | None:
+        """Ninja's own would parse every header to read this one."""
+        scheme, _, token = request.META.get("HTTP_AUTHORIZATION", "").partition(" ")
+        return self.admit(token) if scheme.lower() == "bearer" else None
+
     def authenticate(self, request: HttpRequest, token: str) -> Account | None:
         return self.admit(token)
 

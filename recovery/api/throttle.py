@@ -2,6 +2,8 @@
 
 import math
 import time
+from collections import defaultdict, deque
+from contextlib import suppress
 
 from django.conf import settings
 from redis import RedisError
@@ -13,9 +15,11 @@ _WINDOW_SECONDS = 60
 _REST_SECONDS = 5  # a Redis that hangs must not add its timeout to every request
 _COUNT = """
     redis.call('set', KEYS[1], 0, 'ex', ARGV[1], 'nx')
-    return {redis.call('incr', KEYS[1]), redis.call('pttl', KEYS[1])}
+    return {redis.call('incrby', KEYS[1], ARGV[2]), redis.call('pttl', KEYS[1])}
 """
 _resting_until = 0.0
+# To spare most requests the trip to Redis, a process counts a few ahead. Each is kept as the end of its minute.
+_counted_ahead: defaultdict[str, deque[float]] = defaultdict(deque)
 
 
 class TooManyRequests(Exception):
@@ -27,17 +31,24 @@ class TooManyRequests(Exception):
 
 def count(token: str) -> None:
     """Takes a valid token, so that guesses fill nothing up. Raises `TooManyRequests`."""
-    made, seconds_left = _count(f"requests:{events.sha256(token.encode())[:32]}")
-    if made > settings.REQUESTS_PER_MINUTE:
+    key, limit = f"requests:{events.sha256(token.encode())[:32]}", settings.REQUESTS_PER_MINUTE
+    with suppress(IndexError):
+        while _counted_ahead[key].popleft() <= time.monotonic():
+            pass
+        return
+    at_once = max(limit // 1000, 1)
+    made, seconds_left = _count(key, at_once)
+    if (allowed := at_once - max(made - limit, 0)) < 1:
         raise TooManyRequests(max(math.ceil(seconds_left), 1))
+    _counted_ahead[key].extend([time.monotonic() + seconds_left] * (allowed - 1))
 
 
-def _count(key: str) -> tuple[int, float]:
+def _count(key: str, requests: int) -> tuple[int, float]:
     """While Redis is away nothing is counted, so that the API stays up."""
     global _resting_until
     if time.monotonic() >= _resting_until:
         try:
-            made, left = broker.client().eval(_COUNT, 1, key, _WINDOW_SECONDS)
+            made, left = broker.client().eval(_COUNT, 1, key, _WINDOW_SECONDS, requests)
             return int(made), int(left) / 1000
         except RedisError:
             _resting_until = time.monotonic() + _REST_SECONDS

@@ -201,25 +201,26 @@ def test_mcp_over_stdio_needs_only_an_address_and_a_token(office, shop, tmp_path
     assert (shop.counts, list(tmp_path.iterdir())) == ((1, 1), [])
 
 
-def test_waiters_hold_no_connection_and_wake_on_the_decision(office, shop):
+def test_waiters_hold_no_thread_or_connection_and_wake_on_the_decision(office, shop):
     name, capyweb = office.destination(shop.config(), ask_first=True), AsyncCapyweb(office.url, office.tokens["bot"])
     (web,) = office.instance.processes("web")
 
     def held():
-        return office.ask("SELECT count(*) FROM pg_stat_activity WHERE state <> 'idle'")[0][0]
+        return web.num_threads(), office.ask("SELECT count(*) FROM pg_stat_activity")[0][0]
 
     async def wait():
         asked = await capyweb.propose(name, "send", order(), key="k")
         path = f"{office.url}/api/v1/operations/{asked.id}"
         async with httpx2.AsyncClient(**capyweb._server.options, timeout=60) as http:
-            started = time.monotonic()
+            before, started, waiters = held(), time.monotonic(), []
             assert (await http.get(f"{path}?wait=0.5")).json()["status"] == "waiting"
             assert time.monotonic() - started >= 0.5
-            waiters = [asyncio.create_task(http.get(f"{path}?wait=50")) for _ in range(20)]
+            for _ in range(20):  # one at a time, since the threads and connections that a burst needs are kept
+                waiters.append(asyncio.create_task(http.get(f"{path}?wait=50")))
+                assert (await http.get(path)).status_code == 200
             patient = asyncio.create_task(capyweb.propose(name, "send", order(), key="k", wait=60))
             await asyncio.to_thread(wait_for, lambda: len(web.net_connections("tcp")) > 20)
-            await asyncio.to_thread(wait_for, lambda: held() < 4)
-            assert (await http.get(path)).status_code == 200  # with more waiters than the pool has connections
+            await asyncio.to_thread(wait_for, lambda: all(n < then + 8 for n, then in zip(held(), before, strict=True)))
             assert not any(each.done() for each in waiters)
             office.decide(name, "k", "approve")
             return {(await each).json()["status"] for each in waiters} | {(await patient).status}

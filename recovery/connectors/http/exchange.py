@@ -47,7 +47,7 @@ class Exchange:
         unique = {name.lower(): (name, value) for name, value in fields.items()}
         head = h11.Request(method=method, target=target, headers=[("Host", origin.authority), *unique.values()])
         self._http = h11.Connection(h11.CLIENT)
-        self._request = self._http.send(head) + self._http.send(h11.Data(body)) + self._http.send(h11.EndOfMessage())
+        self._request = self._http.send(head) + body
 
     def ask(self, *, deadline: float, ca_certificate: str | None = None) -> Reply:
         """Connects and runs. Raises `NoReply`, which does not say whether the request left: a send needs `transmit`."""

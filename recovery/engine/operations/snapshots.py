@@ -65,7 +65,9 @@ class Snapshot:
         # Calls under one grant change its counters all the time. That matters only to one that counts against a limit.
         is_limited = operation.amount or coverage.terms_of(self.around.grant_version).max_operations is not None
         counters = self._grant_used if is_limited and operation.effects != self._effects else (None, None)
-        condition, values = _IF_UNCHANGED, [task.id, task.grant_id, operation.id, str(stamp), *counters]
+        # Closing an operation neither uses nor awaits authority, so it need not queue with the grant's other calls.
+        grant_id = task.grant_id if operation.open or batch.writes_to(task.grant) else None
+        condition, values = _IF_UNCHANGED, [task.id, grant_id, operation.id, str(stamp), *counters]
         if not stamp.operation_xmin:
             condition = _IF_AS_ASSUMED
             values += [operation.destination_id, task.worker, operation.identity, operation.resources, operation.digest]

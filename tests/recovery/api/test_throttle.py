@@ -1,3 +1,6 @@
+import secrets
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from unittest import mock
 
 import pytest
@@ -29,3 +32,13 @@ def test_each_token_has_its_own_limit(world):
 def test_without_redis_the_api_stays_up(world, tmp_path):
     with mock.patch.object(broker, "client", return_value=Redis(unix_socket_path=str(tmp_path / "gone"), retry=None)):
         assert statuses(world.api("agent"), 3) == [200, 200, 200]
+
+
+def test_counting_ahead_allows_exactly_the_limit(world):
+    def is_allowed(_):
+        with suppress(throttle.TooManyRequests):
+            return throttle.count(token) is None
+
+    token = secrets.token_hex()
+    with override_settings(REQUESTS_PER_MINUTE=7003), ThreadPoolExecutor(8) as threads:
+        assert list(threads.map(is_allowed, range(7100))).count(True) == 7003
