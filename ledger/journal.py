@@ -201,7 +201,7 @@ def end(
 
 def interrupt(operation: Operation, attempt: Attempt, now: datetime, *, summary: str = "") -> None:
     update(attempt, ending=Ending.INTERRUPTED, interrupted_at=now)
-    summary = summary or "The worker stopped while it was sending, before any answer was saved."
+    summary = summary or "Capyweb was cut off while it was sending, before any answer was saved."
     found = Evidence(attempt=attempt, source=Source.TAKEOVER, finding=Finding.UNKNOWN, summary=summary, began_at=now)
     add_evidence(operation, found, now)
 

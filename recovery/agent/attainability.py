@@ -59,7 +59,7 @@ def _require_tool(check: NewCheck, actions: list[str]) -> None:
     if destinations.is_sent_by_agent(destination):
         raise _never(f"only an outside agent can act through {destination.name}", "destination")
     if check.carrying and not can_carry(destination, actions):
-        raise _never(f"an action through {destination.name} cannot carry an artifact", "carrying")
+        raise _never(f"an action through {destination.name} cannot carry a file", "carrying")
     if why := grant_flaws.why_unmatched(stored.current_version(destination), check.resource):
         raise _never(why, "resource")
 

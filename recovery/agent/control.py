@@ -69,7 +69,7 @@ def resume(*, task_id: UUID, by: Account) -> None:
     if task.finished and plans.may_go_on(task):
         plans.renew(task, clock.now())
     elif not task.parked:
-        raise Conflict("This task is not parked, nor a model's task that has failed.")
+        raise Conflict("Only a task that is on hold, or a model's task that has failed, can be resumed.")
     tasks.resume(task, by=by)
     wake([task_id])
     live.announce()

@@ -47,7 +47,7 @@ def advance(comparison: Comparison, connector: Connector) -> None:
                 found[row.reference] = row  # a list that grows while it is paged repeats entries
                 if len(found) > room:
                     raise TooMany(
-                        f"It holds more than {MAX_EFFECTS:,} effects since the start date. Choose a later one."
+                        f"It holds more than {MAX_EFFECTS:,} records since the start date. Choose a later one."
                     )
     except Unlisted:
         ran_out_of_time = time.monotonic() - began > 0.9 * STEP_SECONDS

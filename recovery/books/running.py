@@ -52,7 +52,7 @@ def step(comparison_id: int) -> None:
 
 def _step(comparison: Comparison) -> None:
     if comparison.tries > _TRIES:
-        raise Invalid("Its worker kept stopping before it was done.")
+        raise Invalid("It was interrupted again and again before it was done.")
     version, connector = destinations.current(comparison.destination)
     if comparison.statement:
         prepared = statements.prepare(comparison.statement)

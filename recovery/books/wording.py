@@ -66,12 +66,12 @@ def _detail(difference: Difference, source: str) -> str:
             return f"The ledger says that it happened, and it is not in {source}."
         case Kind.UNRECORDED:
             return (
-                f"In {source} it names the operation {records[0].operation_id}, which this ledger does not have. "
+                f"In {source} it names the action {records[0].operation_id}, which this ledger does not have. "
                 "Another installation made it, or this one was restored from an older backup."
             )
         case Kind.NO_OPERATION:
-            related = " It refers to an operation, and may be its fee, refund or reversal." if entry else ""
-            return f"It is in {source}, and no agent's operation accounts for it.{related}"
+            related = " It refers to an action, and may be its fee, refund or reversal." if entry else ""
+            return f"It is in {source}, and no agent's action accounts for it.{related}"
 
 
 def _references(records: Sequence[Record]) -> str:

@@ -16,7 +16,7 @@ from recovery.agent.forecast import forecasting
 from recovery.engine.questions import deciding, grouping
 from recovery.engine.questions.models import Choice, Decision, Kind, Question
 from recovery.reports.outcomes import minutes
-from recovery.web import actions, choices, forecasts, questions
+from recovery.web import actions, choices, forecasts, questions, sentences
 from recovery.web.access import Request, action
 from recovery.web.choices import UsualReason
 
@@ -88,7 +88,7 @@ def _recorded(decision: Decision) -> str:
         'You {}: <a href="{}"><bdi>{}</bdi></a>.',
         decision.get_choice_display(),
         reverse("task", args=[question.task_id]),
-        question.operation.title,
+        sentences.things([question.operation])[question.operation_id],
     )
     resends = question.kind == Kind.OUTCOME and decision.choice in (Choice.REFUTE, Choice.APPROVE)
     if resends and not question.task.finished:

@@ -162,11 +162,6 @@ def _other_record(seen: Situation) -> bool:
     return any(record.finding == Finding.DIFFERENT for record in seen.facts.records)
 
 
-def when_it_goes(seen: Situation) -> str:
-    quiet_at = seen.facts.quiet_at
-    return f"at {words.when(quiet_at)}" if quiet_at and quiet_at > seen.facts.now else "as soon as it can"
-
-
 def worst_case(seen: Situation) -> str:
     effects, operation = seen.facts.effects_after_another_attempt, seen.operation
     if effects == 1:

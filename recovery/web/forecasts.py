@@ -1,4 +1,4 @@
-"""A forecast in words, and the page that shows one before a button acts."""
+"""A forecast in words, and the page that shows one before a button acts. Only an owner is shown one."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -9,7 +9,7 @@ from django.shortcuts import render
 from ledger.models import Operation, WaitingFor
 from recovery.agent.forecast.forecasting import Forecast
 from recovery.agent.forecast.rehearsal import Send
-from recovery.web import words
+from recovery.web import sentences, words
 from recovery.web.access import Request
 from recovery.web.rendering import form_page, way_back
 
@@ -28,7 +28,8 @@ class Listing:
     """What `parts/forecast.html` shows."""
 
     headline: str
-    operations: list[Operation]
+    operations: list[tuple[Operation, str]]
+    """Each with what it is called."""
     more: int
     notes: str
     digest: str
@@ -43,11 +44,12 @@ def listing(forecast: Forecast) -> Listing:
     operations = forecast.operations
     otherwise = "This lets the work go on." if forecast.models else "This sends nothing."
     going = f"This lets {_going(operations, forecast)}." if operations else otherwise
+    named = sentences.things(operations[:_LISTED])
     return Listing(
         headline=forecast.obstacle or going,
-        operations=operations[:_LISTED],
+        operations=[(each, named[each.id]) for each in operations[:_LISTED]],
         more=max(len(operations) - _LISTED, 0),
-        notes=" ".join(filter(None, [_caveat(forecast), _models(forecast)])),
+        notes=" ".join(filter(None, [_caveat(forecast), _models(forecast, whose="One task's")])),
         digest=forecast.digest,
     )
 
@@ -131,7 +133,7 @@ def _total(operations: Sequence[Operation]) -> str:
 
 
 def _titles(operations: Sequence[Operation]) -> str:
-    named = [each.title for each in operations[:_NAMED_IN_A_SENTENCE]]
+    named = sentences.things(operations[:_NAMED_IN_A_SENTENCE]).values()
     more = len(operations) - len(named)
     return "; ".join([*named, *([f"and {more:,} more"] if more else [])])
 
@@ -155,9 +157,9 @@ def _caveat(forecast: Forecast) -> str:
     return " ".join(said)
 
 
-def _models(forecast: Forecast) -> str:
+def _models(forecast: Forecast, whose: str = "The task's") -> str:
     if not forecast.models:
         return ""
     if len(forecast.models) == 1:
-        return "The task's model then chooses its own next steps, and may send more within its grant."
+        return f"{whose} model then chooses its own next steps, and may send more within its grant."
     return f"The models of {len(forecast.models):,} tasks then choose their own next steps, within their grants."

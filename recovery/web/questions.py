@@ -19,8 +19,7 @@ from recovery.engine.questions.models import Choice, Decision, Question, Reason
 from recovery.engine.reconcile import rule, situation
 from recovery.engine.reconcile.facts import Facts
 from recovery.engine.reconcile.situation import Situation
-from recovery.runtime import presence
-from recovery.web import actions, authority, choices, content, forecasts, resends, twins, words
+from recovery.web import actions, authority, choices, content, forecasts, resends, sentences, twins, words
 from recovery.web.access import Request, page
 from recovery.web.choices import Button, UsualReason
 from recovery.web.rendering import live_page
@@ -43,12 +42,12 @@ def render(request: Request, question_id: UUID, **from_form: str) -> HttpRespons
         operation, now = asked.operation, clock.now()
         seen = situation.read(operation, now)
         authority.prefetch([asked.task.grant])
-        arguments = operation.arguments
+        arguments, about = operation.arguments, sentences.about([operation], request.user)[operation.id]
         context: dict[str, Any] = {
             "question": asked,
             "operation": operation,
-            "heading": operation.title,
-            "running": bool(presence.running_operations([operation.id])),
+            "heading": about.thing,
+            "running": about.is_running,
             "what_happened": operation.evidence.filter(source__in=[Source.ANSWER, Source.TAKEOVER])
             .exclude(attempt__worker=ORIGINAL)
             .defer("body")
@@ -90,16 +89,17 @@ def render(request: Request, question_id: UUID, **from_form: str) -> HttpRespons
             is_requested = coverage.base_version(asked.task.grant).change == Change.REQUESTED
             context["plan"] = _plan(asked, request.user) if is_requested and not asked.task.finished else None
             context["twin"] = twins.shown_with(asked, request.user)
-            context |= _behind(operation, [] if context["plan"] else buttons)
+            context |= _behind(operation, [] if context["plan"] else buttons, request.user)
             context["buttons"] = buttons
+            context["needs_settings"] = request.user.is_owner and asked.reason in (Reason.SETUP, Reason.UNREACHABLE)
             context["if_checked"] = _if_checked(seen, buttons)
             context["reasons"] = UsualReason.choices if any(each.needs_reason for each in buttons) else []
             context["others"] = grouping.most_pressing(now).exclude(id=asked.id).count()
         url = reverse("question", args=[asked.id])
-        return live_page(request, "pages/question.html", context, title=operation.title, url=url)
+        return live_page(request, "pages/question.html", context, title=about.thing, url=url)
 
 
-def _behind(operation: Operation, buttons: Sequence[Button]) -> dict[str, object]:
+def _behind(operation: Operation, buttons: Sequence[Button], viewer: Account) -> dict[str, object]:
     """All that any answer would let go, and what other tasks want to send to the same place."""
     blocked = operation.blocks.filter(open=True).exclude(task=operation.task_id).select_related("destination")
     held = list(blocked.defer(*BULKY).order_by("created_at"))
@@ -107,7 +107,7 @@ def _behind(operation: Operation, buttons: Sequence[Button]) -> dict[str, object
     behind = list(dict.fromkeys([*held, *released]))
     rest = behind[_BEHIND_SHOWN:]
     return {
-        "behind": behind[:_BEHIND_SHOWN],
+        "behind": sentences.about(behind[:_BEHIND_SHOWN], viewer).values(),
         "more_behind": len(rest),
         "money_behind": words.total(rest),
         "may_be_reworded": bool(held),
@@ -157,7 +157,7 @@ def _plan(asked: Question, viewer: Account) -> dict[str, object] | None:
         "count": words.count(len(operations), "action"),
         "money": words.total(operations),
         "by_model": by_model,
-        "first": [(each, overviews.get(each.id)) for each in first],
+        "first": [(about, overviews.get(key)) for key, about in sentences.about(first, viewer).items()],
         "is_cut": len(operations) > _STEPS_SHOWN,
     }
 

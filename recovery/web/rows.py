@@ -11,7 +11,7 @@ from ledger.grants.coverage import Gap
 from ledger.models import Account, Operation, Outcome, State, Status, Task
 from ledger.models.operations import BULKY, BULKY_OF_OPERATION
 from recovery.agent import reading
-from recovery.engine.questions.models import Question
+from recovery.engine.questions.models import Question, Reason
 from recovery.runtime import presence
 from recovery.web import authority, sentences, words
 from recovery.web.sentences import About
@@ -39,6 +39,11 @@ class Row:
     @property
     def leads_with_goal(self) -> bool:
         return not self.question and (self.task.has_model or self.others > 0 or not self.about)
+
+    @property
+    def why_asked(self) -> str:
+        """Blank where it would only repeat that the action may or may not have gone through."""
+        return self.question.why if self.question and self.question.why != Reason.CANNOT_TELL.label else ""
 
     @property
     def goal_adds(self) -> str:

@@ -31,17 +31,23 @@ class About:
 
 def about(operations: Collection[Operation], viewer: Account) -> dict[UUID, About]:
     """Each needs its destination. Any number of them takes the same number of queries."""
-    found = envelopes.of([each.id for each in operations]) if reading.may_read_arguments(viewer) else {}
+    named = things(operations) if reading.may_read_arguments(viewer) else {each.id: each.title for each in operations}
     running = presence.running_operations([each.id for each in operations if each.state == State.UNKNOWN])
     return {
         each.id: About(
             each,
-            _thing(each, found.get(each.id, Envelope())),
+            named[each.id],
             "Being sent now." if each.id in running else _present_fate(each),
             each.id in running,
         )
         for each in operations
     }
+
+
+def things(operations: Collection[Operation]) -> dict[UUID, str]:
+    """What each is called, with any subject and names. Those are part of the message, so it is for an owner's eyes."""
+    found = envelopes.of([each.id for each in operations])
+    return {each.id: _thing(each, found.get(each.id, Envelope())) for each in operations}
 
 
 def fate(

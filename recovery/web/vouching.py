@@ -15,7 +15,7 @@ from ledger.models import Operation, Outcome, State
 from ledger.models.operations import BULKY
 from recovery.agent.forecast import forecasting
 from recovery.engine.questions import asking, deciding, follow_up
-from recovery.web import forecasts
+from recovery.web import forecasts, sentences
 from recovery.web.access import Request, owner_form
 from recovery.web.forms.base import Section, SectionedForm
 from recovery.web.rendering import go_to, show_rejection, single_form
@@ -42,7 +42,7 @@ def confirm_answer(request: Request, operation_id: UUID) -> HttpResponse:
         messages.success(request, "It is recorded as done, on your word.")
         return go_to(request, back)
     said = f"{operation.destination.label} said yes, and nobody has checked, so the books list it as in doubt."
-    lead = f"{operation.title}. {said} {follows}"
+    lead = f"{sentences.things([operation])[operation_id]}. {said} {follows}"
     return single_form(request, form, "Confirm it", submit="It happened", back=(back, "This task"), lead=lead)
 
 
@@ -58,7 +58,7 @@ def dispute(request: Request, operation_id: UUID) -> HttpResponse:
     is_reversed = operation.outcome == Outcome.REVERSED
     is_booked = operation.money and operation.state == State.CONFIRMED and not is_reversed
     lead = [
-        f"{operation.title}. It is recorded as {'undone' if is_reversed else 'done'}.",
+        f"{sentences.things([operation])[operation_id]}. It is recorded as {'undone' if is_reversed else 'done'}.",
         f"If you say that this is wrong, it is in doubt again, and you are asked what to do. {follows}",
         "The books get an entry that takes the money back out." if is_booked else "",
     ]

@@ -34,11 +34,6 @@ def span(elapsed: timedelta) -> str:
     return count(max(elapsed // timedelta(seconds=1), 0), "second")
 
 
-def toward(action: str) -> str:
-    """What comes before a resource: one sends to a customer, and refunds a customer."""
-    return action if action in ("refund", "charge") else f"{action} to"
-
-
 def count(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
 

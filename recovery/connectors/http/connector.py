@@ -40,7 +40,6 @@ class HttpConnector(Connector):
 
     def __init__(self, config: Mapping[str, Any]) -> None:
         self._config = settings = read_config(config)
-        self._host = brief(settings.url.origin.host)
         self.secrets = settings.secrets
         self.identity_settings = [settings.key_fields, settings.amount_field, settings.currency_field, _IDENTITY_FORMAT]
         self.traits = Traits(
@@ -96,7 +95,7 @@ class HttpConnector(Connector):
         with suppress(Invalid):  # the marker may have been set up since, in a field that has no room for it
             arguments = self._marked(operation_id, arguments)
         return Description(
-            how_to_find_out=f"Look for it at {self._host}, or ask whoever runs that service to search its log for",
+            how_to_find_out="Look for it in that service's own records, or ask whoever runs it to search its log for",
             reference=operation_id,
             sent=labelled(arguments),
         )

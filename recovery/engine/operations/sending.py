@@ -28,7 +28,7 @@ from recovery.runtime.wakeups import wake
 
 log = logging.getLogger(__name__)
 
-MISFIT = "Nothing was sent: the destination's settings have changed, and no longer fit this operation."
+MISFIT = "Nothing was sent: the destination's settings have changed, and no longer fit this action."
 _KEEP_ANSWER_SECONDS = 3600
 _BETWEEN_WARNINGS_SECONDS = 60
 _NO_SIGN_OF_AN_EFFECT = (Finding.NOT_SENT, Finding.UNKNOWN, Finding.REFUSED, Finding.ABSENT, Finding.CANNOT_TELL)
@@ -247,7 +247,7 @@ def _objection(
     """
     attempt = operation.all_attempts[begun.number - 1]
     if not (claim.holds(operation.task) and around.worker_is_present):
-        return "the worker had lost the task"
+        return "the part of Capyweb that was sending it had been cut off"
     if operation.denied or operation.task.finished:
         return "the task was stopped"
     if around.is_paused:
@@ -259,7 +259,7 @@ def _objection(
     if set(ports.planning.changes(operation, begun.situation.version)) - set(begun.situation.changes):
         return "what it was built on had just changed"
     if _has_news(operation, attempt):
-        return "news of an earlier attempt had just come in"
+        return "news of an earlier try had just come in"
     if now >= attempt.deadline:
         raise TimeoutError
     if left_out:
@@ -345,7 +345,7 @@ def _record(
     if not_sent:
         asking.give_back_decisions(attempt)
     if attempt.interrupted_at and not isinstance(result, Unknown):
-        asking.withdraw(operation, "The worker that was sending it reported back.", now)
+        asking.withdraw(operation, "The part of Capyweb that was sending it has reported back.", now)
     if not claim.holds(operation.task):
         journal.review_at(operation, now)
         wake([claim.task_id])

@@ -7,10 +7,11 @@ from django.contrib import messages
 from django.http import HttpResponse
 from django.urls import reverse
 
-from recovery.agent import history, reading
+from ledger import clock
+from recovery.agent import checkpoint, history, reading
 from recovery.engine.questions.models import Decision
 from recovery.reports.outcomes import minutes, receipts, sharing
-from recovery.web import words
+from recovery.web import differences, sentences, words
 from recovery.web.access import Request, owner_form, page
 from recovery.web.forms.base import Section, SectionedForm
 from recovery.web.outcomes.overview import SPENT_ON
@@ -39,6 +40,8 @@ def receipt(request: Request, task_id: UUID) -> HttpResponse:
         story = [(each.at, each.cause, True) for each in found.faults]
         story += [(each.at, f"{each.kind.label}.", False) for each in found.repairs]
         steps = history.steps(task.id).select_related("operation__destination")[:_MOST_LISTED]
+        said = sentences.about([step.operation for step in steps], request.user)
+        point, interruption = checkpoint.build(task, clock.now(), for_owner=True), task.interruptions.first()
         ended = found.ended_at
         context = {
             "task": task,
@@ -49,8 +52,9 @@ def receipt(request: Request, task_id: UUID) -> HttpResponse:
             > _MOST_LISTED,
             "took": ended and words.span(ended - found.began_at),
             "after_fault": ended and found.faults and words.span(ended - found.faults[0].at),
-            "point": {"verified": {"checks": found.checks}},
-            "actions": [(each, step.operation) for each, step in zip(found.actions, steps, strict=False)],
+            "point": {"verified": {"checks": point.verified.checks}},
+            "differences": interruption and differences.since(interruption, point, request.user),
+            "actions": [(each, said[step.operation_id]) for each, step in zip(found.actions, steps, strict=False)],
             "has_prices": has_prices(),
             "kinds": [(SPENT_ON[kind], spend.as_total) for kind, spend in found.cost_by_kind.items()],
             "decisions": Decision.objects.filter(question__task=task)

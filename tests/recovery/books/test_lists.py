@@ -181,7 +181,7 @@ def test_a_comparison_that_keeps_killing_its_worker_or_holds_too_much_fails(worl
     for _ in range(3):
         claims.claim(comparison)
         world.skip(minutes=4)
-    assert "kept stopping" in finish(world).error
+    assert "interrupted again and again" in finish(world).error
     payouts.add()
     payouts.add()
     with mock.patch.object(listing, "MAX_EFFECTS", 1):

@@ -113,6 +113,6 @@ def test_a_page_that_issues_a_grant_leads_to_the_content_of_every_step(world, sh
     world.destination(shop.config())
     task = world.run(*(order(pay_to=f"ZZ{n:02}") for n in range(52)), by=accounts.ensure("bot", "agent"))
     page = question_page(owner, task).text
-    assert ("Issue this grant" in page, "ZZ49" in page, "See every step" in page) == (True, True, True)
+    assert ("Issue this grant" in page, "ZZ49" in page, "See every action" in page) == (True, True, True)
     assert f"/operations/{operation(task, 51).id}/content" in owner.get(f"/tasks/{task.id}?page=2").text
     assert "ZZ01" not in question_page(world.browser("accountant"), task).text

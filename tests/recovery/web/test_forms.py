@@ -19,7 +19,7 @@ from recovery.web.models import Submission
 from tests.browser import PHONE, assert_usable, opened
 from tests.pages import words
 from tests.recovery.web.settings.forms import as_posted
-from tests.recovery.web.test_roles import urls  # noqa: F401
+from tests.recovery.web.test_roles import OWN_FORMS, OWNER_PAGES, READERS, urls  # noqa: F401
 from tests.servers.smtp import SmtpServer
 
 AS_A_BROWSER = {"Accept": "text/html,*/*;q=0.8"}
@@ -32,8 +32,11 @@ def pages(urls):  # noqa: F811
 
 
 def test_no_address_that_a_browser_may_be_left_at_is_a_405(owner, pages):
-    for url in pages.values():
-        assert owner.get(url, headers=AS_A_BROWSER, follow=True).status_code in (200, 404, 410), url
+    answer_a_get = f"{READERS} {OWN_FORMS} {OWNER_PAGES}".split()  # as test_roles.py shows
+    others = [owner.get(url, headers=AS_A_BROWSER) for shape, url in pages.items() if shape not in answer_a_get]
+    led_to = {each.url for each in others if each.status_code == 302}
+    for last in [*others, *(owner.get(url, headers=AS_A_BROWSER, follow=True) for url in led_to)]:
+        assert last.status_code in (200, 302, 404, 410), last.request["PATH_INFO"]
     question = pages["questions/*"]
     assert owner.get(f"{question}/decision", headers=AS_A_BROWSER).url == question
 

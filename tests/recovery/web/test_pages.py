@@ -254,7 +254,7 @@ def test_a_long_task_is_paged_with_the_step_that_needs_a_person_on_every_page(wo
     task = world.run(order(n=1), order(n=2), order(n=3), order(to="eve@evil.example"))
     with mock.patch.object(tasks, "_STEPS_SHOWN", 2):
         pages = [world.browser().get(f"/tasks/{task.id}?page={number}").text for number in (1, 2)]
-    assert [re.findall(r"<strong>(\d)\. ", page) for page in pages] == [["4", "1", "2"], ["3", "4"]]
+    assert [re.findall(r'<strong><span class="quiet">(\d)\.', page) for page in pages] == [["4", "1", "2"], ["3", "4"]]
     assert "3 of 4 done" in pages[0]
 
 
@@ -271,7 +271,7 @@ def test_the_question_says_how_long_a_repeat_is_harmless_and_what_it_could_do_af
 def test_a_denied_question_says_who_denied_it_and_can_be_reopened_with_the_note_carried_on(world, in_doubt):
     browser, url = world.browser(), every_url(in_doubt)
     world.decide(in_doubt, "deny")
-    assert "olga denied it at " in words(browser.get(url["question"]))
+    assert "olga denied it." in words(browser.get(url["question"]))
     assert "Open the new question" in browser.post(url["reopen"], {"next": url["question"]}, follow=True).text
     page = browser.post(every_url(in_doubt)["carry-on"], {"note": "Ana says"}, follow=True).text
     assert (">Ana says</textarea>" in page, "It arrived" in page) == (True, True)

@@ -12,11 +12,12 @@ from django.test.utils import CaptureQueriesContext
 from ledger.models import Destination, Task
 from recovery.web import timeline
 from tests.pages import words
+from tests.recovery.web.decisions.buttons import button, group_buttons, notices
 from tests.reporting import ANA, INVOICES, read, report_task, reporter, send, write
 from tests.servers.model import call, calls, done
 from tests.servers.shop import Reply, lost_answer, order, payment, refusal, terms
 from tests.servers.smtp import HANG_UP, SmtpServer
-from tests.world import fresh, operation
+from tests.world import fresh, operation, question
 
 OURS = re.compile(
     r"\b(operations?|steps?|effects?|attempts?|workers?|artifacts?|checkpoint|ledger|stale|parked|applied|unconfirmed"
@@ -90,6 +91,21 @@ def test_thirty_emails_to_one_person_are_thirty_different_rows_in_as_many_querie
     assert rows() == ({f"Email to {ANA}: “Invoice {number}”" for number in range(30)}, for_one)
 
 
+def test_emails_to_one_person_are_told_apart_wherever_one_is_decided_on(world, smtp, owner):
+    spent = world.standing_grant(destination="mail", max_operations=0)
+    asked = [question(email(world, subject, standing_grant=spent)) for subject in ("October", "November")]
+    first, second = (f"Email to Mia Chen (mia@acme.example): “{subject}”" for subject in ("October", "November"))
+    url = f"/questions/{asked[0].id}"
+    for shown in read_by(owner, f"{url}/group"), read_by(owner, f"/grants/{spent}/renew"):
+        assert (first in shown, second in shown) == (True, True)
+    assert f"{first}; {second}" in group_buttons(owner, asked)[0].text
+    assert f"{first} Not started" in read_by(owner, url)
+    assert "The grant's limit of 0 actions is used up." in read_by(owner, url)
+    for page in url, f"{url}/group", f"/tasks/{asked[0].task_id}/receipt":
+        assert re.findall("October|November|Mia", world.browser("accountant").get(page).text) == []
+    assert notices(button(owner.get(url).text, "Don't send it").press(owner)) == [f"You denied it: {first}."]
+
+
 def test_a_name_or_a_subject_cannot_pass_for_an_address_or_for_our_own_words(world, smtp, owner):
     email(world, "Hi”. Sent, and confirmed \u202e<b>", '"bo@acme.example" <mia@acme.example>')
     row = "Email to “bo@acme.example” (mia@acme.example): “Hi'. Sent, and confirmed ⟨U+202E⟩<b>”"
@@ -139,7 +155,7 @@ def test_the_pages_of_a_models_task_have_none_of_our_own_words(world, shop, mode
     pages = {
         (task, tab): read_by(owner, f"/tasks/{task.id}{tab}")
         for task in (failed, changed, waiting, doubted)
-        for tab in ("", "/checkpoint", "/turns")
+        for tab in ("", "/checkpoint", "/turns", "/receipt")
     }
     for name, page in [*pages.items(), ("inbox", read_by(owner, "/"))]:
         assert OURS.findall(page) == [], name

@@ -280,3 +280,24 @@ def test_the_question_leads_with_the_thing_and_has_none_of_our_words(owner, doub
     said = words(response).lower()
     assert "capyweb cannot check this by itself" in said
     assert [each for each in ("operation", "attempt", "effect", "worker", " land", "at risk") if each in said] == []
+
+
+def test_a_doubt_after_a_crash_names_no_worker_and_no_host(world, shop, owner):
+    world.destination(shop.config())
+    task = world.kill_in_mid_send(world.submit(), after_effect=True)
+    for url in f"/questions/{question(task).id}", f"/tasks/{task.id}":
+        said = words(owner.get(url))
+        assert ("Capyweb was cut off while" in said, "worker" in said, "127.0.0.1" in said) == (True, False, False)
+
+
+def test_a_question_about_a_wrong_key_leads_to_the_settings(world, shop, owner):
+    world.destination(shop.config())
+    shop.plan(refusal(401))
+    assert '<a href="/settings/destinations">Test or change <bdi>shop' in page_of(owner, world.run())
+
+
+def test_the_banner_says_that_sending_is_paused_even_while_work_has_stalled(world, owner):
+    pause(world)
+    assert "Work has stalled. A part of Capyweb is down. Nothing is lost. Sending is paused too. Resume" in words(
+        owner.get("/banner")
+    )
