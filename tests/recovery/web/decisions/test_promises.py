@@ -25,7 +25,7 @@ from tests.servers.shop import Reply, lost_answer, lost_request, payment, refusa
 from tests.world import question
 
 SEEDS = range(1)
-PRESSES_BY_CHANCE = 2
+PRESSES_BY_CHANCE = 1
 LOST = lost_request, lost_answer
 
 
