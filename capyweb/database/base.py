@@ -34,7 +34,9 @@ class DatabaseWrapper(base.DatabaseWrapper):
     def get_connection_params(self) -> dict[str, Any]:
         """Django would work them out again each time that it takes a connection from the pool."""
         pool = self._connection_pools.get(self.alias)  # type: ignore[attr-defined]
-        return pool.kwargs if pool else super().get_connection_params()  # type: ignore[no-any-return]
+        if not pool:
+            return super().get_connection_params()
+        return {name: value for name, value in pool.kwargs.items() if name != "autocommit"}  # the pool added that
 
     def get_new_connection(self, conn_params: dict[str, Any]) -> Any:
         """Callers queue while the pool is busy. While the database is away they fail at once, with the reason."""
