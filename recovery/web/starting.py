@@ -7,6 +7,7 @@ from uuid import UUID
 from django.conf import settings
 from django.contrib import messages
 from django.db import transaction
+from django.db.models import QuerySet
 from django.forms import BaseForm
 from django.http import HttpResponse
 from django.urls import reverse
@@ -28,13 +29,13 @@ from recovery.web.rendering import form_page, go_to, show_rejection, single_form
 @owner_form
 def with_model(request: Request) -> HttpResponse:
     form = ModelTaskForm(*_posted(request), owner=request.user)
-    return _start(request, form, tab="model", is_ready=bool(offered(Endpoint.objects.all())))
+    return _start(request, form, tab="model", services=Endpoint.objects.all())
 
 
 @owner_form
 def one_email(request: Request) -> HttpResponse:
     form = EmailTaskForm(*_posted(request))
-    return _start(request, form, tab="email", is_ready=bool(offered(Destination.objects.filter(kind="email"))))
+    return _start(request, form, tab="email", services=Destination.objects.filter(kind="email"))
 
 
 @owner_form
@@ -79,7 +80,7 @@ def _posted(request: Request) -> tuple[Any, Any]:
     return (request.POST, request.FILES) if request.method == "POST" else (None, None)
 
 
-def _start(request: Request, form: ModelTaskForm | EmailTaskForm, *, tab: str, is_ready: bool) -> HttpResponse:
+def _start(request: Request, form: ModelTaskForm | EmailTaskForm, *, tab: str, services: QuerySet[Any]) -> HttpResponse:
     # The task has the form's key, so it is started once even if the web process died before noting that.
     if form.is_bound and (started := Task.objects.filter(key=request.form_key, submitted_by=request.user).first()):
         return resending.changes_unused(request, reverse("task", args=[started.id]))
@@ -94,5 +95,5 @@ def _start(request: Request, form: ModelTaskForm | EmailTaskForm, *, tab: str, i
             show_rejection(form, error, form.paths())
         else:
             return go_to(request, reverse("task", args=[task.id]))
-    context = {"form": form, "tab": tab, "is_ready": is_ready}
+    context = {"form": form, "tab": tab, "is_ready": bool(offered(services)), "has_any": services.exists()}
     return form_page(request, "pages/new_task.html", context, title="Start a task")

@@ -8,7 +8,7 @@ from recovery.agent import reading
 from recovery.connectors.identity import same
 from recovery.connectors.wording import brief
 from recovery.engine.questions.models import Choice, Decision, Question, Reason
-from recovery.web import words
+from recovery.web import sentences, words
 
 _FIELDS_NAMED = 10
 _LONGEST_VALUE = 40
@@ -17,6 +17,7 @@ _LONGEST_VALUE = 40
 @dataclass(frozen=True, kw_only=True)
 class EarlierAction:
     operation: Operation
+    thing: str
     why: str
     comparison: str
     denial: Decision | None
@@ -30,6 +31,7 @@ def shown_with(question: Question, viewer: Account) -> EarlierAction | None:
     denials = Decision.objects.filter(question__operation=twin, choice=Choice.DENY).select_related("by")
     return EarlierAction(
         operation=twin,
+        thing=sentences.about([twin], viewer)[twin.id].thing,
         why=question.get_twin_reason_display(),
         comparison=_comparison(question.operation, twin) if reading.may_read_arguments(viewer) else "",
         denial=denials.order_by("id").last() if twin.denied else None,

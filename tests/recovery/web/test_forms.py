@@ -20,7 +20,9 @@ from tests.browser import PHONE, assert_usable, opened
 from tests.pages import words
 from tests.recovery.web.settings.forms import as_posted
 from tests.recovery.web.test_roles import OWN_FORMS, OWNER_PAGES, READERS, urls  # noqa: F401
+from tests.servers.shop import order, terms
 from tests.servers.smtp import SmtpServer
+from tests.world import question
 
 AS_A_BROWSER = {"Accept": "text/html,*/*;q=0.8"}
 BY_HTMX = {"HX-Request": "true"}
@@ -198,3 +200,28 @@ def test_an_email_whose_reply_is_lost_goes_once_and_its_correction_is_not_droppe
     page.wait_for_url(re.compile(r"/tasks/[0-9a-f-]{36}"))
     world.work()
     assert sorted(each.message["Subject"] for each in smtp.deliveries) == ["November", "Novmber", "October"]
+
+
+@pytest.mark.browser
+def test_the_second_half_of_a_double_tap_does_not_answer_the_next_question(world, shop, page):
+    def tap_where_the_button_is():
+        box = page.get_by_role("button", name="Send it It goes out").bounding_box()
+        spot = box["x"] + box["width"] / 2, box["y"] + box["height"] / 2
+        with page.expect_navigation():
+            page.mouse.click(*spot)
+        return spot
+
+    world.destination(shop.config())
+    asked = [question(world.run(order(n=n), grant=terms(ask_first=True))) for n in range(3)]
+    page.set_viewport_size({"width": PHONE, "height": 1600})
+    page.clock.install(time=0)
+    page.clock.pause_at(1)  # so that a second tap is in time however slow the machine is
+    page.goto(f"/questions/{asked[0].id}")
+    tap_where_the_button_is()
+    page.clock.run_for(1000)
+    spot = tap_where_the_button_is()  # this page and the next both have a notice, and so the same layout
+    page.mouse.click(*spot)
+    page.clock.run_for(1000)
+    assert "Send it" in page.evaluate("([x, y]) => document.elementFromPoint(x, y).closest('button').innerText", spot)
+    world.work()
+    assert (page.url.endswith(str(asked[2].id)), shop.counts) == (True, (2, 2))

@@ -185,6 +185,7 @@ def test_thirty_doubts_are_cleared_in_two_taps_each(instance, page, shop):
         touches = []
         context.expose_function("noteTouch", touches.append)
         context.add_init_script("for (const t of ['pointerdown', 'keydown']) addEventListener(t, () => noteTouch(t))")
+        context.add_init_script("WebSocket = class extends EventTarget {}")  # or each page is worked out twice
         phone = context.new_page()
         phone.goto(f"/questions/{asked[0]['question']['id']}")
         for _ in asked:
