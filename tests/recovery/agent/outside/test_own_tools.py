@@ -154,7 +154,7 @@ def test_a_confirmation_says_that_it_rests_on_the_agents_report(world, vanished)
     assert list(Movement.objects.values_list("basis", "reference")) == [("agent", "re_1")]
     assert "the agent, whose word Capyweb cannot check" in world.browser().get(f"/tasks/{vanished.task.id}").text
     receipt = world.browser().get(f"/tasks/{vanished.task.id}/receipt").text
-    assert ("went silent" in receipt, "cannot check the agent's report" in receipt) == (True, True)
+    assert ("went silent" in receipt, "the agent, whose word Capyweb cannot check" in receipt) == (True, True)
 
 
 def test_only_not_sent_allows_another_begin_unasked(world, agent):
