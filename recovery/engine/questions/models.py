@@ -42,7 +42,7 @@ class Reason(models.TextChoices):
     UNREACHABLE = "unreachable", "The destination has not taken it in an hour of trying."
     ASK_FIRST = "ask_first", "The grant says to ask before this is sent."
     STALE = "stale", "Things have changed since this was planned."
-    DISPUTED = "disputed", "It was recorded as settled, and an owner has said that this is wrong."
+    DISPUTED = "disputed", "An owner has taken back what was said about it, so it is open whether it went through."
     MAY_REPEAT = "may_repeat", "It may repeat an action that has already been done."
     SECOND_ONE = "second_one", "The agent knows that this has been done, and asks to do it a second time."
     PUT_BACK = "put_back", "The same was done earlier, and something else since. This may be a slip, or be meant."
