@@ -59,6 +59,14 @@ def lock_operation(operation_id: UUID) -> Operation:
     raise Operation.DoesNotExist
 
 
+def keep_open(operation_id: UUID) -> bool:
+    """Keeps another task's operation from closing until we commit, or says that it has closed.
+
+    It is for one whose grant we hold. The write that closes an operation is the one that takes no lock on the grant.
+    """
+    return bool(sql.run("SELECT 1 FROM ledger_operation WHERE id = $1 AND open FOR SHARE", operation_id))
+
+
 def lock_operations(task: Task, **conditions: object) -> list[Operation]:
     """Locks those operations of a locked task that meet the conditions."""
     operations = task.operations.filter(**conditions).select_related("destination").defer(*BULKY)

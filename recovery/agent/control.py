@@ -17,7 +17,7 @@ from recovery.agent.models import Fault
 from recovery.engine.models import Step
 from recovery.engine.questions import asking
 from recovery.runtime import live
-from recovery.runtime.wakeups import wake
+from recovery.runtime.wakeups import wake, wake_after_switch
 
 
 def finish(
@@ -81,7 +81,7 @@ def set_paused(*, paused: bool, by: Account) -> None:
     was_restored = instance.awaited_restore()
     instance.set_paused(paused=paused, by=by)
     if not paused:
-        wake(Task.objects.filter(status__in=UNFINISHED).values_list("id", flat=True))
+        wake_after_switch(Task.objects.filter(status__in=UNFINISHED).values_list("id", flat=True))
         if was_restored:  # a task's worker comes only to the steps whose turn it is
             journal.review_assumed(clock.now())
     live.announce()

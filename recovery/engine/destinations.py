@@ -20,7 +20,7 @@ from recovery.connectors.results import Probe
 from recovery.engine import ports
 from recovery.engine.operations import exchange
 from recovery.runtime import live, runner
-from recovery.runtime.wakeups import wake
+from recovery.runtime.wakeups import wake, wake_after_switch
 
 _PROBE_SECONDS = 15  # a person is waiting
 
@@ -78,7 +78,7 @@ def set_status(destination: Destination, status: Availability, *, by: Account) -
     if services.set_status(destination, status, by=by):
         _schedule(destinations.current_version(destination))
         if destination.is_on:
-            wake(waiting_at(destination).values_list("task_id", flat=True))
+            wake_after_switch(waiting_at(destination).values_list("task_id", flat=True))
         live.announce()
 
 

@@ -2,8 +2,10 @@
 
 from collections.abc import Iterable
 from datetime import datetime
+from typing import Any
 from uuid import UUID
 
+from django.db import transaction
 from django.db.models import QuerySet
 
 from ledger import sql, writes
@@ -20,6 +22,12 @@ def wake(task_ids: Iterable[UUID], *, publish: bool = True) -> None:
         Wakeup.objects.bulk_create(rows, batch_size=1000)
     if publish:
         publishing.on_commit(publishing.RUN, [row.task_id for row in rows])
+
+
+def wake_after_switch(task_ids: QuerySet[Any, UUID]) -> None:
+    """For a switch that the transaction turns on. A task that is stored before that commits still finds it off."""
+    wake(known := set(task_ids))
+    transaction.on_commit(lambda: wake(set(task_ids.all()) - known), robust=True)
 
 
 def wake_at(task_id: UUID, moment: datetime) -> None:

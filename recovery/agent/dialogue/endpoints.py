@@ -18,7 +18,7 @@ from recovery.agent.dialogue.models import Endpoint, EndpointVersion
 from recovery.connectors.fields import Certificate
 from recovery.connectors.http.urls import UrlTemplate
 from recovery.runtime import live
-from recovery.runtime.wakeups import wake
+from recovery.runtime.wakeups import wake, wake_after_switch
 
 _OUR_PARAMETERS = ("model", "messages", "tools", "stream", "n")
 _LONGEST_PARAMETERS = 10_000
@@ -117,7 +117,7 @@ def set_status(endpoint: Endpoint, status: Availability, *, by: Account) -> None
     """Unless it is on, it is not called, and its tasks wait. The actions that it has already called for go on."""
     if services.set_status(endpoint, status, by=by):
         if endpoint.is_on:
-            wake(tasks_of(endpoint).values_list("id", flat=True))
+            wake_after_switch(tasks_of(endpoint).values_list("id", flat=True))
         live.announce()
 
 

@@ -64,9 +64,11 @@ class Snapshot:
         operation, task, stamp = self.operation, self.operation.task, self._stamp
         # Calls under one grant change its counters all the time. That matters only to one that counts against a limit.
         is_limited = operation.amount or coverage.terms_of(self.around.grant_version).max_operations is not None
-        counters = self._grant_used if is_limited and operation.effects != self._effects else (None, None)
+        reserves = batch.writes_to(task.grant)
+        counters = self._grant_used if is_limited and reserves else (None, None)
         # Closing an operation neither uses nor awaits authority, so it need not queue with the grant's other calls.
-        grant_id = task.grant_id if operation.open or batch.writes_to(task.grant) else None
+        # One that comes to wait for it meanwhile is not missed: see `locks.keep_open`.
+        grant_id = task.grant_id if operation.open or reserves else None
         condition, values = _IF_UNCHANGED, [task.id, grant_id, operation.id, str(stamp), *counters]
         if not stamp.operation_xmin:
             condition = _IF_AS_ASSUMED
@@ -96,8 +98,7 @@ class Snapshot:
 
     def _follow(self, stamp: _Stamp) -> None:
         grant = self.operation.task.grant
-        self._stamp, self._effects = stamp, self.operation.effects
-        self._grant_used = grant.operations_used, Jsonb(grant.amounts_used)
+        self._stamp, self._grant_used = stamp, (grant.operations_used, Jsonb(grant.amounts_used))
 
 
 _IF_UNCHANGED = "ledger_lock_if_unchanged($1, $2, $3, $4, $5, $6)"

@@ -5,7 +5,7 @@ from datetime import datetime, timedelta
 
 from ledger import journal
 from ledger.grants import coverage
-from ledger.locks import lock_operations
+from ledger.locks import keep_open, lock_operations
 from ledger.models import Attempt, Basis, Ending, GrantVersion, Operation, State, Task, WaitingFor
 from ledger.models.operations import BULKY
 from recovery.engine import grants
@@ -176,12 +176,15 @@ def _is_authorized(seen: Situation) -> bool:
 
 
 def _second_look(operation: Operation, blocker: Operation, now: datetime) -> datetime | None:
-    """Under another grant they share no lock, so the blocker may be settling this moment without seeing who waits."""
+    """The blocker may be settling this moment without seeing who waits. Under another grant they share no lock."""
+    is_new = operation.blocked_by_id != blocker.id
     if blocker.task.grant_id != operation.task.grant_id:
-        if operation.blocked_by_id != blocker.id:
+        if is_new:
             return now + _SECOND_LOOK_AFTER
         if operation.review_at and now < operation.review_at:
             return operation.review_at
+    elif is_new and not keep_open(blocker.id):
+        return now
     # One that has not started can step aside without waking anyone, as when a correction makes it stale.
     return now + _WATCH_THE_LINE if blocker.state == State.NOT_STARTED else None
 
