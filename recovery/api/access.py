@@ -6,6 +6,9 @@ from ledger.errors import Forbidden
 from ledger.models import Account, Role
 from recovery.api import throttle
 
+COUNTED = "capyweb.counted"
+"""In the ASGI scope of a request that goes through its route again, and has been counted against the rate limit."""
+
 
 class Bearer(HttpBearer):
     """Checks the role before the body is read, so that a 403 is never hidden behind a 422."""
@@ -17,14 +20,15 @@ class Bearer(HttpBearer):
     def __call__(self, request: HttpRequest) -> Account | None:
         """Ninja's own would parse every header to read this one."""
         scheme, _, token = request.META.get("HTTP_AUTHORIZATION", "").partition(" ")
-        return self.admit(token) if scheme.lower() == "bearer" else None
+        return self.authenticate(request, token) if scheme.lower() == "bearer" else None
 
     def authenticate(self, request: HttpRequest, token: str) -> Account | None:
-        return self.admit(token)
+        return self.admit(token, counts=COUNTED not in getattr(request, "scope", ()))
 
-    def admit(self, token: str) -> Account | None:
+    def admit(self, token: str, *, counts: bool = True) -> Account | None:
         if account := accounts.account_for_token(token):
-            throttle.count(token)
+            if counts:
+                throttle.count(token)
             if account.role not in self.roles:
                 raise Forbidden(f"This needs the token of an {' or an '.join(self.roles)}.")
         return account

@@ -8,14 +8,17 @@ import asyncio
 from concurrent.futures import ThreadPoolExecutor
 from contextvars import copy_context
 from io import BytesIO
+from tempfile import SpooledTemporaryFile
+from typing import IO
 from uuid import UUID
 
+from django.conf import settings
 from django.core.handlers.asgi import ASGIRequest
 from django.core.handlers.base import BaseHandler
 from django.db import connection
 from django.http import HttpResponse
 
-from recovery.api import waiting
+from recovery.api import access, waiting
 from recovery.api.waiting import Message, Receive, Send
 from recovery.runtime import runner
 
@@ -28,12 +31,8 @@ _django.load_middleware()
 
 
 async def serve(scope: Message, receive: Receive, send: Send) -> None:
-    body, message = BytesIO(), {"more_body": True}
-    while message.get("more_body"):
-        if (message := await receive())["type"] == "http.disconnect":
-            return
-        body.write(message["body"])  # type: ignore[arg-type]
-    body.seek(0)
+    if not (body := await _read_body(receive)):
+        return
     answering = _respond(scope, body)
     if sending := await waiting.outlasting(answering, scope):
         response = await _read_again(scope, sending, status=201)
@@ -51,20 +50,33 @@ async def serve(scope: Message, receive: Receive, send: Send) -> None:
     await send({"type": "http.response.body", "body": response.content})
 
 
+async def _read_body(receive: Receive) -> IO[bytes] | None:
+    """None if the caller has gone. A large one goes to disk, since no token has been checked yet. `_run` closes it."""
+    body = SpooledTemporaryFile(settings.FILE_UPLOAD_MAX_MEMORY_SIZE)  # noqa: SIM115
+    while (message := await receive())["type"] != "http.disconnect":
+        body.write(message["body"])
+        if not message.get("more_body"):
+            body.seek(0)
+            return body
+    body.close()
+    return None
+
+
 async def _read_again(scope: Message, operation_id: UUID, *, status: int) -> HttpResponse:
-    """It checks the token again, too."""
-    again = scope | {"method": "GET", "path": f"{PATH}/{operation_id}", "query_string": b""}
+    """It checks the token again, but not the rate limit: a 429 would say that the call had not been taken."""
+    again = scope | {"method": "GET", "path": f"{PATH}/{operation_id}", "query_string": b"", access.COUNTED: True}
     response = await _respond(again, BytesIO())
     response.status_code = status if response.status_code == 200 else response.status_code
     return response
 
 
-def _respond(scope: Message, body: BytesIO) -> asyncio.Future[HttpResponse]:
+def _respond(scope: Message, body: IO[bytes]) -> asyncio.Future[HttpResponse]:
     return asyncio.get_running_loop().run_in_executor(threads, copy_context().run, _run, scope, body)
 
 
-def _run(scope: Message, body: BytesIO) -> HttpResponse:
+def _run(scope: Message, body: IO[bytes]) -> HttpResponse:
     try:
         return _django.get_response(ASGIRequest(scope, body))  # type: ignore[return-value]
     finally:
+        body.close()
         connection.close()
