@@ -11,7 +11,7 @@ from recovery.connectors.identity import same
 from recovery.connectors.wording import brief
 from recovery.engine.questions.models import Choice, Decision, Question, Reason
 from recovery.engine.tool_lists.models import ToolList
-from recovery.web import words
+from recovery.web import sentences, words
 
 _FIELDS_NAMED = 10
 _LONGEST_VALUE = 40
@@ -20,6 +20,7 @@ _LONGEST_VALUE = 40
 @dataclass(frozen=True, kw_only=True)
 class EarlierAction:
     operation: Operation
+    thing: str
     why: str
     comparison: str
     denial: Decision | None
@@ -37,6 +38,7 @@ def shown_with(question: Question, viewer: Account) -> EarlierAction | None:
     theirs = Q(agent=None) | Q(agent=operation.task.submitted_by_id)
     return EarlierAction(
         operation=twin,
+        thing=sentences.about([twin], viewer)[twin.id].thing,
         why=question.get_twin_reason_display(),
         comparison=_comparison(question.operation, twin) if reading.may_read_arguments(viewer) else "",
         denial=denials.order_by("id").last() if twin.denied else None,

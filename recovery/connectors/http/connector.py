@@ -47,7 +47,7 @@ class HttpConnector(FreeFormConnector):
     def __init__(self, config: Mapping[str, Any] | Config, action: str = "") -> None:
         self.config = settings = config if isinstance(config, Config) else read_config(config)
         self.adopt(settings)
-        self._host, self._what = brief(settings.url.origin.host), spoken(action).capitalize()
+        self._what = spoken(action).capitalize()
         self.secrets = settings.secrets
         self.traits = Traits(
             timeout=settings.timeout_seconds,
@@ -114,7 +114,7 @@ class HttpConnector(FreeFormConnector):
         with suppress(Invalid):  # the marker may have been set up since, in a field that has no room for it
             arguments = self._marked(operation_id, arguments)
         return Description(
-            how_to_find_out=f"Look for it at {self._host}, or ask whoever runs that service to search its log for",
+            how_to_find_out="Look for it in that service's own records, or ask whoever runs it to search its log for",
             reference=operation_id,
             sent=labelled(arguments),
         )
