@@ -3,7 +3,7 @@ PORT ?= 8000
 
 .PHONY: install demo test drill soak lint real-model real-model-solve real-gitea pictures routes real-clients
 .PHONY: bench-calls bench-turns bench-export bench-comparison bench-skills bench-validator bench-backup
-.PHONY: conformance bench bench-idle bench-scale bench-recovery
+.PHONY: conformance bench bench-idle bench-scale bench-recovery bench-wrap real-wrap
 
 install: .venv/installed
 
@@ -16,7 +16,7 @@ test: install
 
 # One at a time, since each needs the machine to itself. A bound that fails does not stop the rest.
 bench:
-	@$(MAKE) --no-print-directory --jobs=1 --keep-going bench-calls bench-recovery bench-idle bench-scale
+	@$(MAKE) --no-print-directory --jobs=1 --keep-going bench-calls bench-wrap bench-recovery bench-idle bench-scale
 
 bench-idle: install
 	.venv/bin/pytest --quiet --capture=no --timeout 0 tests/bench/idle.py
@@ -47,6 +47,10 @@ bench-calls: .venv/bench
 bench-recovery: .venv/bench
 	@.venv/bin/python -m tests.bench.recovery
 
+bench-wrap: install
+	@.venv/bin/python -m pip install --quiet --disable-pip-version-check -c constraints.txt uv
+	@.venv/bin/python -m tests.bench.wrap
+
 bench-backup: install
 	@.venv/bin/python -m tests.bench.backups
 
@@ -66,6 +70,10 @@ real-clients: install
 
 conformance: install
 	.venv/bin/pytest --quiet --capture=no --timeout 900 tests/conformance/trial.py
+
+real-wrap: install
+	@.venv/bin/python -m pip install --quiet --disable-pip-version-check -c constraints.txt uv
+	.venv/bin/pytest --quiet --capture=no --timeout 900 tests/real_clients/wrapping.py
 
 pictures: install
 	.venv/bin/python -m tests.pictures

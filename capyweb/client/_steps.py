@@ -103,7 +103,7 @@ class Server:
         match step:
             case Request():
                 try:
-                    return _read(self._send(step))
+                    return self._send(step)
                 except httpx2.HTTPError as error:
                     raise self._unreachable(error) from error
             case Sleep():
@@ -118,7 +118,7 @@ class Server:
             case Request():
                 try:
                     async with httpx2.AsyncClient(**self.options) as http:
-                        return _read(await http.request(**self._arguments(step)))
+                        return self._read(await http.request(**self._arguments(step)))
                 except httpx2.HTTPError as error:
                     raise self._unreachable(error) from error
             case Sleep():
@@ -128,9 +128,12 @@ class Server:
             case Join():
                 return await asyncio.wait([asyncio.wrap_future(step.future)], timeout=step.seconds)
 
-    def _send(self, request: Request) -> httpx2.Response:
+    def _send(self, request: Request) -> dict[str, Any]:
         with httpx2.Client(**self.options) as http:
-            return http.request(**self._arguments(request))
+            return self._read(http.request(**self._arguments(request)))
+
+    def _read(self, response: httpx2.Response) -> dict[str, Any]:
+        return read_reply(self.url, response.status_code, response.content, response.headers.get("Retry-After", ""))
 
     def _arguments(self, request: Request) -> dict[str, Any]:
         content = None if request.body is None else simplejson.dumps(request.body, use_decimal=True, allow_nan=False)
@@ -141,34 +144,21 @@ class Server:
         return Busy(f"Capyweb cannot be reached at {self.url}: {str(error) or type(error).__name__}")
 
 
-class KeptServer(Server):
-    """Keeps its connections. It is for a process that does not fork, and reads no operation in an answer's reply."""
-
-    def __init__(self, url: str | None, token: str | None) -> None:
-        super().__init__(url, token)
-        self._headers["Prefer"] = "return=minimal"
-        # uvicorn closes a connection that has been idle for 5 s, and a request must not cross with that.
-        self._http = httpx2.Client(**self.options, limits=httpx2.Limits(max_connections=None, keepalive_expiry=4))
-
-    def _send(self, request: Request) -> httpx2.Response:
-        return self._http.request(**self._arguments(request))
-
-
-def _read(response: httpx2.Response) -> dict[str, Any]:
-    if (status := response.status_code) == 204:
+def read_reply(url: str, status: int, content: bytes, retry_after: str) -> dict[str, Any]:
+    if status == 204:
         return {}
     try:
-        data = simplejson.loads(response.content, use_decimal=True)
+        data = simplejson.loads(content, use_decimal=True)
     except ValueError:
         data = None
-    if response.is_success and isinstance(data, dict):
+    if 200 <= status < 300 and isinstance(data, dict):
         return data
     detail = data.get("detail") if isinstance(data, dict) else None
-    message = str(detail or f"{response.url.host} answered {status}, and not as Capyweb does.")
+    message = str(detail or f"{urlsplit(url).hostname} answered {status}, and not as Capyweb does.")
     if status != 429 and status < 500:
         raise CapywebError(message, status)
-    busy, after = Busy(message, status), response.headers.get("Retry-After", "")
-    busy.seconds = float(after) if after.isdecimal() else 0
+    busy = Busy(message, status)
+    busy.seconds = float(retry_after) if retry_after.isdecimal() else 0
     raise busy
 
 

@@ -26,7 +26,7 @@ def run(name: str, command: list[str]) -> NoReturn:
     process = _start(command)
     try:
         # Only now, so that the server starts while the HTTP library loads.
-        from .._steps import KeptServer
+        from .connection import KeptServer
         from .relay import Relay
 
         relay = Relay(name, process, KeptServer(None, None), patience=patience)

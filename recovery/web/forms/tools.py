@@ -14,7 +14,7 @@ from recovery.connectors.mcp_tools.listing import ServerTool
 from recovery.engine.tool_lists.confirming import Answer, Choice, ListState, ToolState
 from recovery.engine.tool_lists.models import ToolList
 
-_CHOICES = [(Choice.ALLOW, "Allow"), (Choice.ASK, "Ask me first"), (Choice.BLOCK, "Block")]
+_CHOICES = [(Choice.ALLOW, "Allow"), (Choice.ASK, "Ask first"), (Choice.BLOCK, "Block")]
 _GRANTED_CHOICES = [(Choice.AS_GRANTED, "As its grant says"), (Choice.BLOCK, "Block")]
 _DAYS = [(365, "A year"), (90, "90 days"), (30, "30 days"), (7, "A week")]
 _PLAIN_ARGUMENT = re.compile(r"[^.{}\x00-\x1f]{1,200}")  # one that a dotted path can name
@@ -119,7 +119,7 @@ class ToolsForm(forms.Form):
         tests = [
             (f"{test} {placeholder}", f"Its answer {verb} what was given as “{words}”")
             for test, verb in (("equals", "is exactly"), ("contains", "contains"))
-            for placeholder, words in arguments.items()
+            for placeholder, words in (arguments | _inner_texts(tool)).items()
         ]
         return {
             "lookup": _select(
@@ -200,6 +200,21 @@ def _lookup(write: ServerTool, read: ServerTool, given: Mapping[str, Any]) -> di
         arguments[candidates[0]] = given["lookup_about"]
     test, _, placeholder = given.get("lookup_test", "").partition(" ")
     return {"tool": read.name, "arguments": arguments} | ({test: placeholder} if test else {})
+
+
+def _inner_texts(tool: ServerTool) -> dict[str, str]:
+    """By placeholder, the fields of each argument that is an object, or of the first of a list of objects."""
+    found = {}
+    for name in _plain(list(tool.arguments)):
+        match tool.arguments[name]:
+            case {"properties": dict(fields)}:
+                path, whose = name, _spoken(name)
+            case {"items": {"properties": dict(fields)}}:
+                path, whose = f"{name}.0", f"the first of its {_spoken(name)}"
+            case _:
+                continue
+        found |= {f"{{arguments.{path}.{each}}}": f"{_spoken(each)}, in {whose}" for each in _plain(list(fields))}
+    return found
 
 
 def _only_reads(state: ToolState) -> bool:
