@@ -31,7 +31,7 @@ pytestmark = pytest.mark.interop
 PRINTED = re.findall(
     r"```python\n(.*?)```", (Path(__file__).parents[2] / "docs/reference/recipes.md").read_text(), re.DOTALL
 )
-RECIPES = dict(zip(["mcp", "langgraph", "openai-agents"], PRINTED, strict=True))
+RECIPES = dict(zip(["mcp", "langgraph", "openai-agents"], PRINTED[:3], strict=True))  # see tests/real_clients
 ANA = "ana@acme.example"
 
 

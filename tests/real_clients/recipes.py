@@ -13,7 +13,7 @@ from tests.servers.instance import clean_environment, wait_for
 from tests.servers.model import call, calls, done
 from tests.servers.shop import Reply
 
-PAGE = CHECKOUT / "docs/recipes-more.md"
+PAGE = CHECKOUT / "docs/reference/recipes.md"
 [PYDANTIC_AI] = re.findall(r"```python\n([^`]*?pydantic_ai.*?)```", PAGE.read_text(), re.DOTALL)
 TYPESCRIPT, OLDER_IMPORTS = re.findall(r"```typescript\n(.*?)```", PAGE.read_text(), re.DOTALL)
 OVER_MCP = {"typescript": TYPESCRIPT, "typescript-sdk-1": OLDER_IMPORTS + TYPESCRIPT.partition("\n")[2]}
