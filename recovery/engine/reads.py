@@ -46,8 +46,8 @@ def admit(
     is_paused: bool,
     by: Account | None = None,
     task: Task | None = None,
-) -> None:
-    """Logs it, in one statement, if one of the grants allows it. Raises `Rejected` if not."""
+) -> GrantVersion:
+    """Logs it, in one statement, under the grant that allows it. Raises `Rejected` if none does."""
     destination = read.version.destination
     destinations.check_action(read.version, read.action)
     if not read.connector.reads:
@@ -69,6 +69,7 @@ def admit(
     # The grant is in the data, since a foreign key would have every read lock the grant's row.
     about = {"destination": destination.name, "action": read.action, "grant": str(grant.id), "version": base.number}
     events.record("action.read", task, by=by, **about)
+    return base
 
 
 def perform(read: Read, *, by_task: UUID | None = None) -> Reading:

@@ -226,11 +226,27 @@ def test_an_agents_own_tools_are_judged_action_by_action(world):
     assert bot.read("read_text_file", path="docs/a").json()["ok"]
     with CaptureQueriesContext(connection) as statements:
         assert bot.read("read_text_file", path="docs/a").json()["answer"] is None
-    assert len(statements) == 3  # the token, the grants and the event
+    assert len(statements) == 2  # the token, and the event if the grant is as it was
     assert bot.read("read_text_file", path="keys/a").status_code == 403
     written = bot.do("write_file", path="docs/a", content="x")
     lease = call(bot.client, "POST", f"/operations/{written.id}/begin").json()
     assert (lease["seconds"], written.title) == (7, "Write file in notes for docs/a")
+
+
+@pytest.mark.parametrize("change", ["revoke", "expire", "pause", "switch off", "reconfigure"])
+def test_a_read_that_was_allowed_a_moment_ago_is_refused_after_any_change(world, change):
+    world.destination({"actions": NOTES}, name="notes", kind="agent")
+    (bot := Bot(world, "notes")).allow(*NOTES)
+    assert [bot.read("read_text_file", path="a").status_code for _ in range(2)] == [200, 200]
+    {
+        "revoke": lambda: call(world.api(), "POST", f"/grants/{Grant.objects.get().id}/revoke"),
+        "expire": lambda: world.skip(days=40_000),
+        "pause": lambda: call(world.api(), "PUT", "/sending", {"paused": True}),
+        "switch off": lambda: call(world.api(), "PATCH", "/destinations/notes", {"status": "off"}),
+        "reconfigure": lambda: world.reconfigure({"actions": NOTES | {"read_text_file": {}}}, name="notes"),
+    }[change]()
+    assert bot.read("read_text_file", path="a").status_code in (403, 409, 422)
+    assert Event.objects.filter(name="action.read").count() == 2
 
 
 def test_a_call_reads_no_more_from_the_database_for_1500_actions(world):
