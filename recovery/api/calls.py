@@ -36,7 +36,7 @@ class _Handler(BaseHandler):
     """Without the middleware that only a browser needs, since these routes take a token and never a session."""
 
     def __init__(self) -> None:
-        self._view_middleware, self._template_response_middleware, self._exception_middleware = [], [], []
+        self.load_middleware()
         handler = convert_exception_to_response(self._get_response)  # type: ignore[attr-defined]
         for path in reversed(settings.MIDDLEWARE):
             if not any(each in path for each in _FOR_BROWSERS):

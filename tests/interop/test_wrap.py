@@ -217,9 +217,9 @@ def test_a_cancelled_write_is_unknown_if_it_was_sent_and_never_runs_if_it_waited
 
 
 def test_a_server_that_floods_or_hangs_gets_a_clear_error_and_the_journal_is_right(notes):
-    client = notes.set_up().start(CAPYWEB_WRAP_SECONDS="3").open()
+    client, impatient = notes.set_up().start().open(), notes.start(CAPYWEB_WRAP_SECONDS="4").open()
     assert re.match("ERROR The tool ran, and reported success.*32 MiB", client.call("append", "a", then="flood"))
-    assert re.match("ERROR .* within 3 s.*Notes 1.0 is ready.*unknown", client.call("append", "b", then="hang"))
+    assert re.match("ERROR .* within 4 s.*Notes 1.0 is ready.*unknown", impatient.call("append", "b", then="hang"))
     assert (client.call("read"), notes.states()) == ("ab", ["recorded", "unknown"])
 
 

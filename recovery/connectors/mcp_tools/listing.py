@@ -40,7 +40,9 @@ class ServerTool:
         """From the server's own hints, so they may only fill in a form."""
         if self.claims_to_read:
             return {"reads": True}
-        resource = next((name for name in _LIKELY_RESOURCES if name in self.required), None)
+        fields = {name: self.arguments[name] for name in self.required}
+        texts = [name for name, each in fields.items() if isinstance(each, dict) and each.get("type") == "string"]
+        resource = next((name for name in _LIKELY_RESOURCES if name in texts), None)
         return {"resource_field": resource, "repeats": "safe" if self.claims_to_be_idempotent else None}
 
     def own_settings(self) -> dict[str, Any]:

@@ -204,7 +204,7 @@ def _lookup(write: ServerTool, read: ServerTool, given: Mapping[str, Any]) -> di
 
 def _inner_texts(tool: ServerTool) -> dict[str, str]:
     """By placeholder, the fields of each argument that is an object, or of the first of a list of objects."""
-    found = {}
+    found: dict[str, str] = {}
     for name in _plain(list(tool.arguments)):
         match tool.arguments[name]:
             case {"properties": dict(fields)}:

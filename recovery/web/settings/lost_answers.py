@@ -1,6 +1,8 @@
 """Says what a destination's settings let Capyweb do when an answer is lost."""
 
+from ledger.wording import spoken
 from recovery.connectors.actions import NamedActions
+from recovery.connectors.agent.connector import AgentConnector
 from recovery.connectors.base import Connector
 from recovery.connectors.http.config import Config
 from recovery.connectors.http.connector import HttpConnector
@@ -16,6 +18,8 @@ def what_follows(connector: Connector) -> str:
     """Completes the sentence "If its answer is ever lost, "."""
     if isinstance(connector, NamedActions):
         return "what follows depends on the action. Its own page lists them."
+    if isinstance(connector, AgentConnector) and (lookup := connector.tool_settings.lookup):
+        return f"the agent checks with “{spoken(lookup.tool)}”, and you are asked unless that finds it."
     http, traits = _http(connector), connector.traits
     if traits.key_window and traits.key_window > traits.timeout:
         return f"Capyweb can safely send again, since the service ignores a repeat for {span(traits.key_window)}."
