@@ -7,6 +7,7 @@ from dataclasses import replace
 from typing import Any, ClassVar, Self
 
 from ledger.errors import Invalid
+from recovery.connectors import grammars
 from recovery.connectors.base import Arguments, Connector, ReadArtifact, Tool
 from recovery.connectors.coercion import unquoted
 from recovery.connectors.http.placeholders import replaced, require
@@ -17,8 +18,6 @@ _IDENTITY_FORMAT = 2  # raise it when `identify` changes, so that stored identit
 _ARTIFACT = "$artifact"
 # As a model writes it where it expects a string.
 _QUOTED_ARTIFACT = re.compile(r'\{\s*"\$artifact"\s*:\s*"([^"]+)"\s*\}')
-# Of a schema's other top-level keywords, models' servers refuse some, such as `anyOf`.
-TOOL_KEYWORDS = ("additionalProperties", "patternProperties", "$defs", "definitions")
 
 
 class FreeFormConnector(Connector):
@@ -35,7 +34,7 @@ class FreeFormConnector(Connector):
     def adopt(self, reach: Reach) -> None:
         """Call it from `__init__`, with the checked settings."""
         self._reach, self.reads, self.description = reach, reach.reads, reach.description
-        self.schema = reach.arguments_schema
+        self.schema, self.resource_name = reach.arguments_schema, "/".join(reach.resource_fields)
         self.identity_settings = [reach.key_fields, reach.amount_field, reach.currency_field, _IDENTITY_FORMAT]
         if reach.amount_unit != "major":
             self.identity_settings.append(reach.amount_unit)
@@ -55,8 +54,8 @@ class FreeFormConnector(Connector):
         """By path, the meaning of each argument that the settings rely on."""
         reach = self._reach
         example = 'such as "120.00"' if reach.amount_unit == "major" else "in the smallest unit: 12000 is 120.00 USD"
-        meanings = {
-            reach.resource_field: "Whom or what the request is for",
+        meanings: dict[str | None, str] = {
+            **dict.fromkeys(reach.resource_fields, "Whom or what the request is for"),
             reach.amount_field: f"The amount of money, {example}",
             reach.currency_field: 'A currency code, such as "USD"',
         }
@@ -67,11 +66,15 @@ class FreeFormConnector(Connector):
         return self.description
 
     def tool(self, action: str) -> Tool:
-        plain = self.plain_tool(action)
+        plain = self._tool_with(grammars.loosened(self.schema or {}))
         how = f'A value {{"{_ARTIFACT}": NAME}} is replaced by that artifact\'s text.'
         return plain if self.reads else replace(plain, description=f"{plain.description} {how}")
 
     def plain_tool(self, action: str) -> Tool:
+        """An MCP server's own schema is passed on as it is, since its clients would have got that anyway."""
+        return self._tool_with(self.schema if self.speaks_mcp and self.schema else grammars.loosened(self.schema or {}))
+
+    def _tool_with(self, schema: Mapping[str, Any]) -> Tool:
         named = {
             path.partition(".")[0]: {
                 "type": "object" if "." in path else "string",
@@ -81,13 +84,11 @@ class FreeFormConnector(Connector):
             for path, meaning in self.named_fields().items()
             if path
         }
-        # A server that constrains a model by grammar, as llama.cpp does, allows other fields only if this says so.
-        schema: Mapping[str, Any] = {"additionalProperties": True} if self.schema is None else self.schema
         return Tool(
             self.introduction(),
             named | schema.get("properties", {}),
             required=tuple(dict.fromkeys([*named, *schema.get("required", ())])),
-            keywords={name: schema[name] for name in TOOL_KEYWORDS if name in schema},
+            keywords={name: schema[name] for name in schema if name not in ("type", "properties", "required")},
         )
 
     def fill_in(self, action: str, arguments: Arguments, read: ReadArtifact) -> Arguments:

@@ -1,25 +1,33 @@
 """Settings that describe an action's free-form arguments: which hold the resources, the money and the identity."""
 
-from typing import Annotated, Literal
+import re
+from collections.abc import Mapping
+from typing import Annotated, Any, Literal
 
-from pydantic import Field
+from pydantic import Field, ValidatorFunctionWrapHandler, WrapValidator
 
 from ledger.errors import Invalid, inside
 from ledger.inputs import STORABLE, Input
 from ledger.money import Money, parse_amount, parse_currency
 from recovery.connectors.base import Amounts, Arguments
 from recovery.connectors.http.conditions import Path
-from recovery.connectors.http.placeholders import require
+from recovery.connectors.http.placeholders import PATH, PLACEHOLDER, field_of, require
 from recovery.connectors.schemas import Schema
 from recovery.connectors.units import Unit, in_major_units
-from recovery.connectors.wording import is_one_line
+from recovery.connectors.wording import brief, is_one_line
 
 MAX_RESOURCES = 1000
 MAX_RESOURCE_LENGTH = 500
+_JOINED = re.compile(rf"\{{arguments\.{PATH}\}}(?:/\{{arguments\.{PATH}\}})+")
+
+
+def _joined_or_path(value: Any, as_path: ValidatorFunctionWrapHandler) -> Any:
+    return value if isinstance(value, str) and _JOINED.fullmatch(value) else as_path(value)
 
 
 class Reach(Input):
-    resource_field: Path | None = None
+    resource_field: Annotated[Path, WrapValidator(_joined_or_path)] | None = None
+    """One argument's path, or several arguments that name it together: {arguments.owner}/{arguments.repo}."""
     amount_field: Path | None = None
     amount_unit: Unit = "major"
     currency_field: Path | None = None
@@ -37,6 +45,10 @@ class Reach(Input):
             return Amounts.NONE
         return Amounts.DECLARED if self.amount_field else Amounts.UNDECLARED
 
+    @property
+    def resource_fields(self) -> list[str]:
+        return fields_in(self.resource_field) if self.resource_field else []
+
     def check_money(self) -> None:
         if self.currency is not None:
             with inside("currency"):
@@ -53,7 +65,9 @@ class Reach(Input):
         field = self.resource_field
         if field is None:
             return ()
-        value = require(arguments, field)
+        if len(fields := self.resource_fields) > 1:
+            return (_joined(arguments, fields),)
+        value = _judged(arguments, field)
         if not isinstance(value, list):
             return (_resource(value, field),)
         if not 0 < len(value) <= MAX_RESOURCES:
@@ -63,14 +77,41 @@ class Reach(Input):
     def money(self, arguments: Arguments) -> Money | None:
         if self.amount_field is None:
             return None
-        raw_amount = require(arguments, self.amount_field)
+        raw_amount = _judged(arguments, self.amount_field)
         with inside(self.amount_field):
             amount = parse_amount(raw_amount)
-        raw_currency = require(arguments, self.currency_field) if self.currency_field else self.currency
+        raw_currency = _judged(arguments, self.currency_field) if self.currency_field else self.currency
         with inside(self.currency_field or "currency"):
             currency = parse_currency(raw_currency)
         with inside(self.amount_field):
             return in_major_units(amount, currency, self.amount_unit)
+
+
+def fields_in(resource_field: str) -> list[str]:
+    return [field_of(name) for name in PLACEHOLDER.findall(resource_field)] or [resource_field]
+
+
+def _judged(arguments: Arguments, path: str) -> Any:
+    """The value that a grant judges, if the destination cannot take another for it.
+
+    Servers in Go and .NET read "To" as "to", and PHP and Rails read "to[]" so. The later of the two then wins.
+    """
+    value, holder, steps = require(arguments, path), arguments, path.split(".")
+    for depth, step in enumerate(steps):
+        for name in holder if isinstance(holder, Mapping) else ():
+            if name != step and name.partition("[")[0].strip().casefold() == step.casefold():
+                where = brief(".".join([*steps[:depth], name]))
+                raise Invalid(f"could be taken for “{step}”, so leave it out", field=where)
+        holder = require(holder, step)
+    return value
+
+
+def _joined(arguments: Arguments, fields: list[str]) -> str:
+    parts = [_resource(_judged(arguments, field), field) for field in fields]
+    for field, part in zip(fields[:-1], parts, strict=False):
+        if "/" in part:  # or "a/b" with "c" would pass for "a" with "b/c"
+            raise Invalid("must have no slash", field=field)
+    return _resource("/".join(parts), fields[-1])
 
 
 def _resource(value: object, field: str) -> str:

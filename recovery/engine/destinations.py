@@ -30,6 +30,7 @@ from recovery.runtime.wakeups import wake, wake_after_switch
 
 _PROBE_SECONDS = 15  # a person is waiting
 _ACTIONS_NAMED = 20
+_ACTIONS_CACHED = 20_000  # every change to one of 2,000 actions makes a version that holds them all
 _SCHEMA_LIMITS = bounded.Limits(seconds=30, megabytes=2048, at_once=2)
 
 
@@ -122,7 +123,11 @@ def current(destination: Destination) -> tuple[DestinationVersion, Connector]:
 
 
 # A version never changes. Its id alone could be another's after a restore.
-@cached(LRUCache(1024), lambda version: (version.pk, version.created_at), Lock())
+@cached(
+    LRUCache(_ACTIONS_CACHED, lambda made: 10 + len(made.actions)),
+    lambda version: (version.pk, version.created_at),
+    Lock(),
+)
 def connector(version: DestinationVersion) -> Connector:
     destination = version.destination
     made = connect(destination.kind, destinations.decrypt_config(version.encrypted_config))
@@ -211,16 +216,25 @@ def _account(destination: Destination, new: Connector) -> str:
     """
     versions = list(destination.versions.defer("encrypted_config").order_by("-number"))
 
-    def agrees(version: DestinationVersion) -> bool:
-        old = connector(version)
-        shared = [name for name in old.actions if name in new.actions]
-        writes = [name for name in shared if not old.of(name).reads] or shared
-        return bool(writes) and all(old.of(name).traits.account == new.of(name).traits.account for name in writes)
-
     for account in dict.fromkeys(each.account for each in versions):
-        if all(agrees(each) for each in versions if each.account == account):
+        if _agrees(new, (connector(each) for each in versions if each.account == account)):
             return account
     return vault.fingerprint(f"{new.traits.account} {len(versions)}")
+
+
+def _agrees(new: Connector, newest_first: Iterable[Connector]) -> bool:
+    """Each write is compared with the newest version that had it, since that one agreed with those before."""
+    unchecked = {name for name in new.actions if not new.of(name).reads}
+    for age, old in enumerate(newest_first):
+        shared = [name for name in old.actions if name in new.actions]
+        writes = [name for name in shared if name in unchecked and not old.of(name).reads]
+        if age == 0 and not (writes := writes or shared):
+            return False
+        if any(old.of(name).traits.account != new.of(name).traits.account for name in writes):
+            return False
+        if not (unchecked := unchecked - {name for name in writes if not old.of(name).reads}):
+            break
+    return True
 
 
 def _schedule(version: DestinationVersion) -> None:

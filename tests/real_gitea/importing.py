@@ -34,7 +34,7 @@ def test_an_agent_opens_an_issue_comments_and_reads_and_each_kill_leaves_one_eff
             sample = "".join(f"{name} = {value}\n" for name, value in place.items())
             try_and_save_lookup(page, "issue create issue", f"{sample}title = Any")
             try_and_save_lookup(page, "issue create comment", f"{sample}index = 1\nbody = Any")
-            agent = Agent(instance, allow_an_agent(page, place["repo"]))
+            agent = Agent(instance, allow_an_agent(page, "{owner}/{repo}".format(**place)))
         assert proxy.posts == 0
 
         fields = agent.tools()["Gitea__issue_create_issue"]

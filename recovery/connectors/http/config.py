@@ -254,7 +254,7 @@ def _check_headers(config: Config) -> None:
 
 def _check_marker(config: Config, marker: Marker) -> None:
     in_url = [name.removeprefix("arguments.") for name in config.url.placeholders]
-    judged = [config.resource_field, config.amount_field, config.currency_field, *(config.key_fields or ()), *in_url]
+    judged = [*config.resource_fields, config.amount_field, config.currency_field, *(config.key_fields or ()), *in_url]
     if any(f"{marker.field}.".startswith(f"{path}.") for path in judged if path):
         why = "must be a field of free text, and not one that the url, a grant or key_fields relies on"
         raise Invalid(why, field="marker.field")

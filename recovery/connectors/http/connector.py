@@ -19,7 +19,7 @@ from recovery.connectors.base import (
 )
 from recovery.connectors.free_form import FreeFormConnector
 from recovery.connectors.http import fetching, layout, listing, lookup, probing, records, transport, webhooks
-from recovery.connectors.http.action_config import read_action
+from recovery.connectors.http.action_config import ActionConfig, read_action
 from recovery.connectors.http.conditions import placeholders_in
 from recovery.connectors.http.config import Config, read_config
 from recovery.connectors.http.placeholders import resolve
@@ -157,6 +157,8 @@ class HttpConnector(FreeFormConnector):
         marked = self._marked(operation_id, arguments)
         scope = {"operation_id": operation_id, "arguments": marked}
         schemas.check_arguments(self.schema or {}, arguments)
+        if isinstance(config, ActionConfig):
+            layout.check_method(config, arguments)
         if config.sends_all_as_json:
             config.url.render(scope)
         else:

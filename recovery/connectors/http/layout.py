@@ -1,5 +1,6 @@
 """Puts each of an action's arguments in its place: the path, the query or the body."""
 
+import re
 from collections.abc import Iterator, Mapping
 from typing import Any
 from urllib.parse import parse_qsl, quote, urlencode
@@ -12,6 +13,19 @@ from recovery.connectors.wording import brief
 
 MAX_QUERY_LENGTH = 16_000
 _FORM = {"Content-Type": "application/x-www-form-urlencoded"}
+# Laravel and WordPress obey the first, Salesforce the second and Google the third. Facebook obeys a plain `method`.
+_METHOD_OVERRIDES = ("_method", "_httpmethod", "$httpmethod")
+_WRITING = re.compile(r"\s*(POST|PUT|PATCH|DELETE)\s*", re.IGNORECASE)
+
+
+def check_method(config: Config, arguments: Arguments) -> None:
+    """Refuses an argument that has a server use another method, and so do another action, unless the schema has it."""
+    declared = (config.arguments_schema or {}).get("properties", ())
+    for name, value in arguments.items():
+        plain = name.partition("[")[0].strip().lower()
+        makes_a_read_write = config.reads and plain == "method" and _WRITING.fullmatch(str(value))
+        if name not in declared and (plain in _METHOD_OVERRIDES or makes_a_read_write):
+            raise Invalid("could change the request's method, so leave it out", field=brief(name))
 
 
 def lay_out(config: Config, operation_id: str, arguments: Arguments) -> tuple[str, dict[str, str], bytes]:

@@ -4,7 +4,7 @@ import re
 from dataclasses import dataclass
 from decimal import Decimal
 from typing import Self
-from urllib.parse import quote, urlsplit
+from urllib.parse import quote, unquote, urlsplit
 
 from ledger import exact_json
 from ledger.errors import Invalid
@@ -16,6 +16,7 @@ MAX_TEMPLATE_LENGTH = 4000
 MAX_VALUE_LENGTH = 2000
 _DEFAULT_PORTS = {"http": 80, "https": 443}
 _ORIGIN_AND_TARGET = re.compile(r"(https?://[^/?]+)(.*)", re.IGNORECASE)
+_NAMED_AS_A_KEY = re.compile(r"[?&][^=&]*(?:key|token|secret|password|appid)=([^&{}]{8,})(?=&|$)", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -65,7 +66,9 @@ class UrlTemplate:
     def tokens(self) -> list[str]:
         """The parts that look like a credential. Ordinary words must not be blotted out of answers."""
         parts = re.split(r"[/?&=]", PLACEHOLDER.sub("/", self.target))
-        return [part for part in parts if len(part) >= 16 and not re.fullmatch(r"[a-z_.-]+", part)]
+        found = [part for part in parts if len(part) >= 16 and not re.fullmatch(r"[a-z_.-]+", part)]
+        found += _NAMED_AS_A_KEY.findall(self.target)
+        return list(dict.fromkeys([*found, *map(unquote, found)]))
 
     def render(self, scope: Scope) -> str:
         """The target to request. Raises `Invalid` if a value is missing or cannot stand in a URL."""

@@ -1,5 +1,4 @@
 from collections.abc import Mapping
-from dataclasses import replace
 from typing import Any, Self
 
 from ledger import exact_json
@@ -15,10 +14,9 @@ from recovery.connectors.base import (
     NoteTools,
     Prepared,
     Request,
-    Tool,
     Traits,
 )
-from recovery.connectors.free_form import TOOL_KEYWORDS, FreeFormConnector, merged
+from recovery.connectors.free_form import FreeFormConnector, merged
 from recovery.connectors.identity import canonical
 from recovery.connectors.mcp import tool_results
 from recovery.connectors.mcp.config import ActionConfig, Config
@@ -156,7 +154,7 @@ class McpConnector(FreeFormConnector):
     def probe(self, deadline: float) -> Probe:
         try:
             with Session.opened(self._config, deadline) as session:
-                tools = list(session.tools())
+                tools = session.tools()
             self._confirmed(tools)
         except Unusable as error:
             return Probe(False, str(error))
@@ -175,19 +173,10 @@ class McpConnector(FreeFormConnector):
     def introduction(self) -> str:
         return self.description or f"{self._what}."
 
-    def tool(self, action: str) -> Tool:
-        whole = super().tool(action)
-        return replace(whole, keywords={name: whole.keywords[name] for name in TOOL_KEYWORDS if name in whole.keywords})
-
-    def plain_tool(self, action: str) -> Tool:
-        plain, schema = super().plain_tool(action), self.schema or {}
-        rest = {name: value for name, value in schema.items() if name not in ("type", "properties", "required")}
-        return replace(plain, keywords={**plain.keywords, **rest})
-
     def _call(self, arguments: Arguments, deadline: float, last_check: LastCheck | None = None) -> Called:
         """Raises `Unusable` or `Failed`."""
         with Session.opened(self._config, deadline) as session:
-            return session.call(self._as_confirmed(list(session.tools())), arguments, last_check)
+            return session.call(self._as_confirmed(session.tools()), arguments, last_check)
 
     def _as_confirmed(self, tools: list[dict[str, Any]]) -> dict[str, Any]:
         named = [each for each in tools if each["name"] == self._name]

@@ -28,6 +28,7 @@ _ENVELOPE = {
     "io.modelcontextprotocol/clientCapabilities": {},
 }
 _MAX_PAGES = 500
+_MAX_LIST_MEBIBYTES = 16
 _MAX_ROUNDS = 100
 _COURTESY_SECONDS = 2  # for a message whose answer does not matter, and which must not hold up one that does
 _HEADER_VALUE = re.compile(r"[!-~]([ -~]*[!-~])?")
@@ -46,6 +47,7 @@ class Session:
         self._version, self._id = STATELESS, ""
         self._request_ids = count(1)
         self._lacked_input = False
+        self._bytes_read = 0
 
     @classmethod
     @contextmanager
@@ -61,19 +63,26 @@ class Session:
             if session._id:
                 session._tell("DELETE")
 
-    def tools(self) -> Iterator[dict[str, Any]]:
-        """Those that can be called. Each page is fetched when it is reached. Raises `Unusable`."""
+    def tools(self) -> list[dict[str, Any]]:
+        """Those that can be called. Raises `Unusable`."""
         params: dict[str, Any] = {}
+        found: list[dict[str, Any]] = []
+        previous = None
         with _before_any_call():
             for _ in range(_MAX_PAGES):
                 page = self._request("tools/list", params)
                 if not isinstance(page.get("tools"), list):
                     raise responses.not_mcp()
-                yield from filter(self._is_callable, page["tools"])
+                if self._bytes_read > _MAX_LIST_MEBIBYTES << 20:
+                    break
+                if page == previous:  # a server that ends its list with the cursor "" starts again when it gets that
+                    return found
+                found += filter(self._is_callable, page["tools"])
                 if page.get("nextCursor") is None:
-                    return
-                params = {"cursor": page["nextCursor"]}
-        raise Unusable(NotSent(f"The server's list of tools has over {_MAX_PAGES} pages.", needs_person=True))
+                    return found
+                params, previous = {"cursor": page["nextCursor"]}, page
+        why = f"The server's list of tools has over {_MAX_PAGES} pages or {_MAX_LIST_MEBIBYTES} MiB."
+        raise Unusable(NotSent(why, needs_person=True))
 
     def call(self, tool: Mapping[str, Any], arguments: Arguments, last_check: LastCheck | None = None) -> Called:
         """Calls it once, and follows that call's continuations. Raises `Failed`."""
@@ -152,7 +161,9 @@ class Session:
             self._id = given
         if reply.status == 404 and self._id:
             raise Failed("the session had ended", NotSent("The server had ended the session.", reached=True))
-        return responses.result_of(self._resumed(reply, awaited), awaited)
+        reply = self._resumed(reply, awaited)
+        self._bytes_read += len(reply.body)
+        return responses.result_of(reply, awaited)
 
     def _resumed(self, reply: Reply, awaited: Awaited) -> Reply:
         """In the earlier era a server may close a stream, and expect to be asked for the rest. That repeats no call."""

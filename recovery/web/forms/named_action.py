@@ -10,6 +10,7 @@ from ledger.errors import Invalid
 from recovery.connectors.actions import inherited
 from recovery.connectors.free_form import merged
 from recovery.connectors.http.connector import HttpConnector
+from recovery.connectors.reach import fields_in
 from recovery.web import words
 from recovery.web.forms.base import Section
 from recovery.web.forms.destinations import MONEY, RequestFields
@@ -81,7 +82,7 @@ class ActionForm(RequestFields):
         super().clean()
         for name in _NAMING_ARGUMENTS if self.arguments else ():
             typed = self.cleaned_data.get(name) or []
-            for path in [typed] if isinstance(typed, str) else typed:
+            for path in fields_in(typed) if isinstance(typed, str) else typed:
                 if path.partition(".")[0] not in self.arguments and name in self.changed_data:
                     self.add_error(name, f"It has no field “{path}”. It has {words.listed(self.arguments, most=30)}.")
 

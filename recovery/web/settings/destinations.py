@@ -119,7 +119,9 @@ def manage_destination(request: Request, name: str) -> HttpResponse:
             return managing.renamed(request, destination)
     its_own = Operation.objects.filter(destination=destination).select_related("destination").defer(*BULKY)
     context = {
-        "actions": named_actions.listed(destination),
+        "actions": named_actions.listed(
+            destination, search=request.GET.get("find", "")[:200], page=request.GET.get("page")
+        ),
         "edits_actions": named_actions.is_editable(destination),
         "tool_lists": tools.of(destination),
         "example": its_own.order_by("key").last(),

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
+from django.core.paginator import Page, Paginator
 from django.http import Http404
 
 from ledger import destinations as stored
@@ -11,11 +12,12 @@ from ledger.models import Destination
 from ledger.wording import brief, spoken
 from recovery.connectors.actions import NamedActions
 from recovery.connectors.base import Amounts, Connector
-from recovery.connectors.http.connector import HttpConnector
 from recovery.connectors.http.openapi import importing
 from recovery.engine import destinations
 from recovery.web.models import ApiDocument
 from recovery.web.settings import lost_answers
+
+_SHOWN = 30
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -27,19 +29,33 @@ class ListedAction:
     moves_money: bool
     after_a_lost_answer: str
     weakness: str
-    resource_field: str | None
+    resource_name: str
     has_suggestion: bool
     unread_amount: str
     """A field that may hold money, though no setting says so."""
 
 
-def listed(destination: Destination) -> list[ListedAction]:
-    """Those that write come first. Empty unless it names its actions."""
+@dataclass(frozen=True, kw_only=True)
+class Listing:
+    total: int
+    search: str
+    paging: "Page[ListedAction]"
+
+    @property
+    def can_be_searched(self) -> bool:
+        return self.total > _SHOWN or bool(self.search)
+
+
+def listed(destination: Destination, *, search: str, page: str | None) -> Listing:
+    """A page of those that have every word. Writes come first. Empty unless it names its actions."""
     whole = destinations.current(destination)[1]
     names = whole.actions if isinstance(whole, NamedActions) else ()
     suggested = suggestions(*editable(destination.name)) if is_editable(destination) else {}
     found = (_listed(name, whole.of(name), has_suggestion=name in suggested) for name in names)
-    return sorted(found, key=lambda each: (each.reads, each.words))
+    wanted = search.casefold().split()
+    matching = [each for each in found if all(word in f"{each.name} {each.description}".casefold() for word in wanted)]
+    matching.sort(key=lambda each: (each.reads, each.words))
+    return Listing(total=len(names), search=search, paging=Paginator(matching, _SHOWN).get_page(page))
 
 
 def is_editable(destination: Destination) -> bool:
@@ -73,7 +89,7 @@ def _listed(name: str, action: Connector, *, has_suggestion: bool) -> ListedActi
         moves_money=action.traits.amounts is Amounts.DECLARED,
         after_a_lost_answer=lost_answers.what_follows(action),
         weakness=lost_answers.weakness(action),
-        resource_field=action.config.resource_field if isinstance(action, HttpConnector) else None,
+        resource_name=action.resource_name,
         has_suggestion=has_suggestion and not action.traits.can_look_up,
         unread_amount=next((each for each in fields if "amount" in each.lower()), ""),
     )

@@ -130,6 +130,24 @@ def answering(api, call, *, rest=None):
     return Operation(connector, NOTICE)
 
 
+@pytest.mark.parametrize(
+    ("page", "said"),
+    [
+        (lambda number: {"nextCursor": ""}, "offers 1 tool."),
+        (lambda number: {"nextCursor": str(number), "padding": "x" * 6_000_000}, "16 MiB"),
+    ],
+)
+def test_a_list_of_tools_that_never_ends_is_not_read_for_ever(api, page, said):
+    def script(connection):
+        number = json.loads(api.requests[-1].body)["id"]
+        result = {"supportedVersions": ["2026-07-28"], "tools": [{"name": "post", "inputSchema": {}}]}
+        connection.sendall(reply(200, {"id": number, "result": result | (page(number) if number > 1 else {})}))
+
+    api.answer = script
+    assert said in connect("mcp", {"url": api.url}).probe(time.monotonic() + 30).summary
+    assert len(api.requests) < 5
+
+
 def calls(api):
     return sum(b"tools/call" in each.body for each in api.requests)
 

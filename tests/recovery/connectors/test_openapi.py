@@ -161,6 +161,14 @@ def test_swagger_has_its_own_way_to_say_each_thing():
     assert "multipart" in one({"parameters": [field | {"type": "file"}]}, **root)
 
 
+def test_the_resource_is_the_owner_with_the_repository():
+    action = connected(one({}, "/repos/{owner}/{repo}/issues/{index}"))
+    assert action.check_read({"owner": "acme", "repo": "docs", "index": 1}) == ("acme/docs",)
+    assert action.resource_name == "owner/repo"
+    with pytest.raises(Invalid, match="owner: must have no slash"):
+        action.check_read({"owner": "acme/docs", "repo": "x", "index": 1})
+
+
 def test_a_body_that_is_no_plain_object_or_shares_a_name_with_the_query_is_one_field():
     assert sent(one(taking({"items": TEXT})), body=["a"]) == ("/v1/things", '["a"]')
     either = {"oneOf": [{"properties": {"a": TEXT}}, {"properties": {"b": TEXT}}]}

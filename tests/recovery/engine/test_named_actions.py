@@ -108,6 +108,8 @@ def test_each_argument_goes_to_its_place_and_changes_nothing_else(world, forge):
         ("create_issue", {"repo": "r"}, "arguments.title"),
         ("create_issue", {"repo": "r", "title": "t", "sudo": "root"}, "arguments.sudo"),
         ("pay", {"customer": "c", "amount": "1", "[amount]": "900"}, "arguments.[amount]"),
+        ("comment", {"repo": "r", "number": 1, "_method": "DELETE"}, "arguments._method"),
+        ("pay", {"customer": "c", "amount": "1", "Amount": "900"}, "arguments.Amount"),
         ("list_issues", {"repo": "r"}, "action"),
         ("send", {}, "action"),
     ],
@@ -178,6 +180,17 @@ def test_adding_an_action_keeps_the_account_and_moving_one_does_not(bot, forge, 
     assert account_with(close={"path": "/elsewhere"}) != first
     assert account_with(comment={"path": "/elsewhere"}) != first
     assert account_with(close={"path": "/close"}) == first
+
+
+def test_removing_the_first_action_keeps_the_account_and_reads_only_the_newest_version(world, forge, monkeypatch):
+    def account_with(*names):
+        world.reconfigure({"url": forge.url, "actions": {name: {"path": f"/{name}"} for name in names}}, name="forge")
+        return stored.current_version(stored.named("forge")).account
+
+    world.destination({"url": forge.url, "actions": {"a": {"path": "/a"}}}, name="forge")
+    both, built, build = account_with("a", "b"), set(), destinations.connector
+    monkeypatch.setattr(destinations, "connector", lambda version: built.add(version.number) or build(version))
+    assert (account_with("b"), built) == (both, {2, 3})
 
 
 @pytest.mark.parametrize("actions", [None, {"other": {}}, {"comment": {"reads": True}}])
@@ -312,6 +325,9 @@ def test_the_pages_list_the_actions_keep_them_and_grant_them(world, forge):
     before = stored.decrypt_config(stored.current_version(destination).encrypted_config)["actions"]
     page = browser.get(reverse("destination", args=["forge"])).text
     assert ("&lt;b&gt;Text" in page, "Open an issue." in page, "looks for its marker" in page) == (True, True, True)
+    assert (page.count("Change or remove<"), "1 to 30 of 604" in page) == (30, True)
+    found = words(browser.get(reverse("destination", args=["forge"]), {"find": "Extra 599"}))
+    assert (found.count("Change or remove"), "extra_599" in found, "It has 604 actions" in found) == (1, True, True)
     assert browser.post(reverse("destination", args=["forge"]), {"name": "Forge"}).status_code == 302
     change = reverse("change-destination", args=["forge"])
     assert browser.post(change, as_shown(browser.get(change).text) | {"timeout_seconds": "9"}).status_code == 302

@@ -193,9 +193,11 @@ class _Builder:
         self.fields = {name: self.fields[name] for name in [*names.values(), *later]}
         self.required = [name for name in self.fields if name in self.required]
         self.settings["path"] = VARIABLE.sub(lambda found: f"{{arguments.{names[found[1]]}}}", path).replace(" ", "%20")
-        # In /repos/{owner}/{repo}/issues/{number} it is the repository that an owner would want to choose.
-        if first_run := re.search(r"(?:/\{[^{}/]*\})*/\{([^{}/]*)\}", path):
-            self.settings["resource_field"] = names[first_run[1]]
+        # In /repos/{owner}/{repo}/issues/{number} it is owner/repo that a grant should limit.
+        if first_run := re.search(r"(?:/\{[^{}/]*\})+", path):
+            first, *more = (names[given] for given in VARIABLE.findall(first_run[0]))
+            joined = "/".join(f"{{arguments.{name}}}" for name in (first, *more))
+            self.settings["resource_field"] = joined if more else first
 
     def _add_headers(self, sent_anyway: Collection[str]) -> None:
         for name, parameter in required_headers(self.document, self.operation).items():
