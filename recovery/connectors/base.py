@@ -173,8 +173,8 @@ class Connector(ABC):
     description: str = ""
     schema: Mapping[str, Any] | None = None
     """The owner's JSON schema for its one action's arguments."""
-    resource_name: str = ""
-    """The arguments that a grant's patterns are matched against, such as "owner/repo", if the owner names them."""
+    resource_fields: tuple[str, ...] = ()
+    """The arguments that, joined by slashes, a grant's patterns are matched against, if the owner names them."""
 
     @abstractmethod
     def __init__(self, config: Mapping[str, Any]) -> None:

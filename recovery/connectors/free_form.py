@@ -34,7 +34,7 @@ class FreeFormConnector(Connector):
     def adopt(self, reach: Reach) -> None:
         """Call it from `__init__`, with the checked settings."""
         self._reach, self.reads, self.description = reach, reach.reads, reach.description
-        self.schema, self.resource_name = reach.arguments_schema, "/".join(reach.resource_fields)
+        self.schema, self.resource_fields = reach.arguments_schema, tuple(reach.resource_fields)
         self.identity_settings = [reach.key_fields, reach.amount_field, reach.currency_field, _IDENTITY_FORMAT]
         if reach.amount_unit != "major":
             self.identity_settings.append(reach.amount_unit)

@@ -76,6 +76,9 @@ def why_unmatched(version: DestinationVersion, pattern: str, action: str = "") -
         case _ if not connector.traits.names_resources:
             cure = "Name the field that says so in its settings, or allow * for anything"
             return f"{_label(version, action)} does not say whom an action is for. {cure}"
+        case _ if "**" not in pattern and pattern.count("/") < len(parts := connector.resource_fields) - 1:
+            cure = "A part that may be anything is written *"
+            return f"{quoted} is not a whole {'/'.join(parts)} for {_label(version, action)}. {cure}"
         case _:
             return ""
 

@@ -50,6 +50,8 @@ class Board:
         self._server = uvicorn.Server(config)
         self._thread = threading.Thread(target=self._server.run, args=[[self._socket]], daemon=True)
         self._thread.start()
+        while not self._server.started and self._thread.is_alive():  # until then it is still opening descriptors
+            self._thread.join(0.005)
         return self
 
     def __exit__(self, *_):

@@ -120,8 +120,8 @@ class _Allowing(SectionedForm):
                 label = f"Which files it may write in {destination.label}"
             help_text = _EXAMPLES.get(destination.kind, _ANY_EXAMPLE)
             if wording.is_named(destination, action):
-                if connector.resource_name:
-                    help_text = f"Its “{connector.resource_name}”, one to a line, or * for any."
+                if resource := "/".join(connector.resource_fields):
+                    help_text = f"Its “{resource}”, one to a line, or * for any."
                 label = f"For whom or what it may use “{spoken(action)}” through {destination.label}"
             field = lines(label=label, initial=initial, help_text=help_text)
             field.widget = plain_lines(rows=max(len(resources[:8]), 1))

@@ -55,7 +55,9 @@ def remove(request: Request, name: str, action_name: str) -> HttpResponse:
     rest = {each: own for each, own in config["actions"].items() if each != action_name}
     what = f"“{destination.titles.get(action_name) or spoken(action_name).capitalize()}”"
     if not rest:
-        messages.error(request, f"{what} is its only action, so it stays. Add another first, or archive it below.")
+        messages.error(
+            request, f"{what} is its only action, so it stays. Add another first, or archive the destination."
+        )
         return redirect("destination", name)
     try:
         saving.configure(request, destination, config | {"actions": rest})

@@ -89,7 +89,7 @@ def _listed(name: str, action: Connector, *, has_suggestion: bool) -> ListedActi
         moves_money=action.traits.amounts is Amounts.DECLARED,
         after_a_lost_answer=lost_answers.what_follows(action),
         weakness=lost_answers.weakness(action),
-        resource_name=action.resource_name,
+        resource_name="/".join(action.resource_fields),
         has_suggestion=has_suggestion and not action.traits.can_look_up,
         unread_amount=next((each for each in fields if "amount" in each.lower()), ""),
     )

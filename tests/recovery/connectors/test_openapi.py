@@ -164,7 +164,6 @@ def test_swagger_has_its_own_way_to_say_each_thing():
 def test_the_resource_is_the_owner_with_the_repository():
     action = connected(one({}, "/repos/{owner}/{repo}/issues/{index}"))
     assert action.check_read({"owner": "acme", "repo": "docs", "index": 1}) == ("acme/docs",)
-    assert action.resource_name == "owner/repo"
     with pytest.raises(Invalid, match="owner: must have no slash"):
         action.check_read({"owner": "acme/docs", "repo": "x", "index": 1})
 

@@ -152,6 +152,17 @@ def test_credentials_do_not_follow_an_action_to_another_server(world, forge):
         assert [each.headers.get("Authorization") for each in other.seen] == [None, None]
 
 
+def test_a_grant_limits_every_part_of_a_joined_resource(world, forge):
+    place = "{arguments.owner}/{arguments.repo}"
+    world.destination(exact(forge.config(star={"path": f"/{place}", "resource_field": place})), name="forge")
+    (bot := Bot(world)).allow("star", resources=["acme/*"])
+    for owner in "acme", "other":
+        bot.do("star", owner=owner, repo="docs")
+    assert forge.writes == [("POST", "/api/acme/docs", "{}")]
+    refused = call(world.api(), "POST", "/grants", allowing("star", resources=["docs"]) | {"holder": "bot"})
+    assert (refused.status_code, "is not a whole owner/repo" in refused.json()["detail"]) == (422, True)
+
+
 def test_a_lost_answer_is_settled_by_the_actions_own_lookup(bot, forge, world):
     bot.allow("create_issue", "comment")
     forge.plan(lost_answer(), lost_answer())
