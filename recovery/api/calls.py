@@ -1,7 +1,7 @@
 """Serves the routes of operations, reads and wrapped calls, which an agent calls for every action.
 
 Django's ASGI handler starts a thread for each request, and passes between it and the event loop half a dozen times.
-That costs as much as the journal does. Here the middleware and routes run in one go, on a thread that is kept.
+That costs as much as the journal does. Here the same middleware and routes run in one go, on a thread that is kept.
 """
 
 import asyncio
@@ -15,10 +15,8 @@ from uuid import UUID
 from django.conf import settings
 from django.core.handlers.asgi import ASGIRequest
 from django.core.handlers.base import BaseHandler
-from django.core.handlers.exception import convert_exception_to_response
 from django.db import connection
 from django.http import HttpResponse
-from django.utils.module_loading import import_string
 
 from recovery.api import access, waiting
 from recovery.api.waiting import Message, Receive, Send
@@ -29,22 +27,8 @@ PATHS = (PATH, "/api/v1/reads", "/api/v1/calls")
 
 # A request keeps its thread while this process sends for it. Beyond these, requests queue.
 threads = ThreadPoolExecutor(runner.MOST_JOBS + 50, "call")
-_FOR_BROWSERS = ("sessions.", "csrf.", "contrib.auth.", "messages.", "django_htmx.", "axes.")
-
-
-class _Handler(BaseHandler):
-    """Without the middleware that only a browser needs, since these routes take a token and never a session."""
-
-    def __init__(self) -> None:
-        self.load_middleware()
-        handler = convert_exception_to_response(self._get_response)  # type: ignore[attr-defined]
-        for path in reversed(settings.MIDDLEWARE):
-            if not any(each in path for each in _FOR_BROWSERS):
-                handler = convert_exception_to_response(import_string(path)(handler))
-        self._middleware_chain = handler
-
-
-_django = _Handler()
+_django = BaseHandler()
+_django.load_middleware()
 
 
 async def serve(scope: Message, receive: Receive, send: Send) -> None:
