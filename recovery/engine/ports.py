@@ -36,6 +36,8 @@ class Outbox(Protocol):
 
     def announce_findings(self, comparison_ended: Event, now: datetime) -> None: ...
 
+    def announce_tools(self, listed: Event, now: datetime) -> None: ...
+
 
 class Comparisons(Protocol):
     """Whoever compares a destination's list with the ledger."""

@@ -29,6 +29,7 @@ class Topic(models.TextChoices):
     FAILED = "task.failed"
     HEAD = "audit_trail.head"
     FINDINGS = "findings.opened"
+    TOOLS = "tools.listed"
     TEST = "test"
     MAIL = "mail"
 

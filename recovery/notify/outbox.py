@@ -32,9 +32,11 @@ def note_withdrawn(question: Question, now: datetime) -> None:
 
 
 def announce_findings(comparison_ended: Event, now: datetime) -> None:
-    channels = Channel.objects.filter(enabled=True, after_minutes=0).values_list("id", flat=True)
-    notices = (Notice(channel_id=each, topic=Topic.FINDINGS, event=comparison_ended, due_at=now) for each in channels)
-    Notice.objects.bulk_create(notices)
+    _add_event(Topic.FINDINGS, comparison_ended, now)
+
+
+def announce_tools(listed: Event, now: datetime) -> None:
+    _add_event(Topic.TOOLS, listed, now)
 
 
 def catch_up(channel: Channel, now: datetime) -> None:
@@ -47,3 +49,9 @@ def catch_up(channel: Channel, now: datetime) -> None:
 def _add(topic: Topic, question: Question, at: datetime) -> None:
     channels = Channel.objects.filter(enabled=True).values_list("id", flat=True)
     Notice.objects.bulk_create(Notice(channel_id=each, topic=topic, question=question, due_at=at) for each in channels)
+
+
+def _add_event(topic: Topic, event: Event, now: datetime) -> None:
+    channels = Channel.objects.filter(enabled=True, after_minutes=0).values_list("id", flat=True)
+    notices = (Notice(channel_id=each, topic=topic, event=event, due_at=now) for each in channels)
+    Notice.objects.bulk_create(notices)

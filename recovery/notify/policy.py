@@ -12,6 +12,7 @@ from ledger.models import Outcome, Status
 from ledger.models.operations import BULKY
 from recovery.books import findings
 from recovery.engine.questions.models import Question
+from recovery.engine.tool_lists import models as tool_lists
 from recovery.notify.models import Channel, Notice, Progress, Topic
 
 ABOUT_OPEN_QUESTIONS = (Topic.ASKED, Topic.REMINDER)
@@ -90,6 +91,8 @@ def _still_stands(notice: Notice) -> bool:
     assert event
     if notice.topic == Topic.FINDINGS:
         return findings.pressing().filter(destination__name=event.data["destination"]).exists()
+    if notice.topic == Topic.TOOLS:
+        return tool_lists.waiting().filter(name=event.data["destination"]).exists()
     assert event.task
     if event.operation:
         return bool(event.operation.alarm)

@@ -70,6 +70,8 @@ class _Item:
 def of_notices(delivery: Delivery, notices: Sequence[Notice]) -> Message:
     if delivery.topic == Topic.FINDINGS:
         return _of_findings(delivery, notices)
+    if delivery.topic == Topic.TOOLS:
+        return _of_tools(delivery, notices)
     one, several, invitation = _WORDS[delivery.topic]
     items = [_item(notice) for notice in notices]
     if len(items) == 1:
@@ -116,6 +118,14 @@ def _of_findings(delivery: Delivery, notices: Sequence[Notice]) -> Message:
     labels = ", ".join(each.label for each in Destination.objects.filter(name__in=names).order_by("name"))
     title, link = f"Capyweb's records differ from those of {_plain(labels)}", f"{base_url()}/books/reconciliation"
     return _message(delivery, title, ["Not explained yet:", *lines, "", f"Look into it: {link}"], link, [])
+
+
+def _of_tools(delivery: Delivery, notices: Sequence[Notice]) -> Message:
+    """The servers' names alone: those of the tools are a server's words."""
+    names = sorted({notice.event.data["destination"] for notice in notices if notice.event})
+    title, link = f"Needs you: the tools of {_plain(', '.join(names))}", f"{base_url()}/"
+    lines = ["Tools that are new or have changed do not run until you allow them.", "", f"Decide: {link}"]
+    return _message(delivery, title, lines, link, [])
 
 
 def _message(delivery: Delivery, title: str, lines: list[str], link: str, items: Sequence[_Item]) -> Message:

@@ -22,12 +22,13 @@ from recovery.engine.models import Step
 from recovery.engine.questions import grouping
 from recovery.engine.questions.grouping import Cause, Group
 from recovery.engine.questions.models import Question
+from recovery.engine.tool_lists import models as tool_lists
 from recovery.notify import status as notifications
 from recovery.reports.listing.searching import Search
 from recovery.web import groups, rows, sentences, task_list
 from recovery.web.access import Request, page
 from recovery.web.rendering import live_page
-from recovery.web.settings import readiness, tools
+from recovery.web.settings import readiness
 
 _LATEST_TASKS = 10
 _ROWS = 50  # on a page, of questions
@@ -70,8 +71,8 @@ def home(request: Request) -> HttpResponse:
         context = {
             "asking": asking,
             "entries": _entries(list(asking.page), request.user, now),
-            "tool_lists": (tool_lists := tools.waiting()),
-            "asking_count": sum(len(group.questions) for group in waiting) + len(tool_lists),
+            "tool_lists": (unconfirmed := list(tool_lists.waiting())),
+            "asking_count": sum(len(group.questions) for group in waiting) + len(unconfirmed),
             "later": later,
             "later_rows": rows.of_questions(list(later.page), request.user, now),
             "alarms": alarms,

@@ -5,7 +5,8 @@ from django.db import models
 from django.db.models.functions import Now
 
 from ledger import exact_json
-from ledger.models import Account, Grant
+from ledger.models import Account, Destination, Grant
+from ledger.models.services import Availability
 from recovery.connectors.mcp_tools.listing import ServerTool
 
 
@@ -37,3 +38,13 @@ class ToolList(models.Model):
 
     def is_confirmed(self, tool: ServerTool) -> bool:
         return self.is_answered(tool) and tool.name not in self.blocked
+
+
+def in_use() -> models.QuerySet[ToolList]:
+    return ToolList.objects.exclude(agent__is_active=False).select_related("agent").defer("tools_json")
+
+
+def waiting() -> models.QuerySet[ToolList]:
+    """For an owner, oldest first."""
+    archived = Destination.objects.filter(status=Availability.ARCHIVED).values("name")
+    return in_use().filter(unanswered__gt=0).exclude(name__in=archived).order_by("changed_at")

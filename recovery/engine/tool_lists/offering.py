@@ -12,6 +12,7 @@ from ledger.errors import Conflict
 from ledger.models import Account, Destination
 from recovery.connectors.mcp_tools import listing
 from recovery.connectors.registry import KINDS
+from recovery.engine import ports
 from recovery.engine.tool_lists.models import ToolList
 from recovery.runtime import live
 
@@ -36,9 +37,13 @@ def offer(*, name: str, kind: str, listed: Sequence[object], agent: Account | No
             found.answered.setdefault(tool.name, tool.fingerprint)
 
     if (found.tools_json, found.answered) != before:
+        # An owner who has just given Capyweb a server's address is looking at its tools already.
+        is_known_to_wait = found.unanswered or (is_new and not agent)
         found.unanswered, found.changed_at = sum(not found.is_answered(each) for each in tools), clock.now()
         found.save()
-        events.record("tools.listed", by=agent, destination=name, tools=len(tools), unanswered=found.unanswered)
+        event = events.record("tools.listed", by=agent, destination=name, tools=len(tools), unanswered=found.unanswered)
+        if found.unanswered and not is_known_to_wait:
+            ports.outbox.announce_tools(event, found.changed_at)
         live.announce()
     return found
 

@@ -12,12 +12,11 @@ from django.shortcuts import redirect
 from ledger import clock
 from ledger.errors import Rejected
 from ledger.models import Destination
-from ledger.models.services import Availability
 from recovery.agent.forecast import forecasting
 from recovery.agent.forecast.rehearsal import MOST_VISITS
 from recovery.engine import destinations
 from recovery.engine.tool_lists import confirming
-from recovery.engine.tool_lists.models import ToolList
+from recovery.engine.tool_lists.models import ToolList, in_use
 from recovery.web import forecasts
 from recovery.web.access import Request, owner_form
 from recovery.web.forms.tools import ToolsForm
@@ -27,13 +26,8 @@ _CHANGED = "Nothing was saved: these tools, or what they may do, have changed si
 _MOST_REHEARSED = MOST_VISITS // 3  # each takes a review, a pass of its task and a send
 
 
-def waiting() -> list[ToolList]:
-    archived = Destination.objects.filter(status=Availability.ARCHIVED).values("name")
-    return list(_in_use().filter(unanswered__gt=0).exclude(name__in=archived).order_by("changed_at"))
-
-
 def of(destination: Destination) -> QuerySet[ToolList]:
-    return _in_use().filter(name=destination.name).order_by("agent__name")
+    return in_use().filter(name=destination.name).order_by("agent__name")
 
 
 @owner_form
@@ -68,10 +62,6 @@ def confirm_tools(request: Request, list_id: UUID) -> HttpResponse:
     ]
     context = {"form": form, "list": tool_list, "label": label, "groups": groups, "terms": state.terms}
     return form_page(request, "settings/tools.html", context, title=f"Tools of {label}")
-
-
-def _in_use() -> QuerySet[ToolList]:
-    return ToolList.objects.exclude(agent__is_active=False).select_related("agent").defer("tools_json")
 
 
 def _confirm(request: Request, tool_list: ToolList, form: ToolsForm, destination: Destination | None) -> None:

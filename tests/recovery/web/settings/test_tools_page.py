@@ -8,6 +8,8 @@ from recovery.connectors.mcp_tools.settings import ReadLookup
 from recovery.engine.tool_lists import offering
 from recovery.engine.tool_lists.models import ToolList
 from tests.pages import confirm_tools, filled_in, words
+from tests.recovery.notify.scenes import let_pass, webhook
+from tests.servers.receiver import Receiver
 
 
 def tool(name, *arguments, description="Does it.", **hints):
@@ -49,6 +51,19 @@ def test_a_new_server_is_one_item_in_the_inbox_and_confirming_makes_the_destinat
     assert "move_file" not in actions()
     assert "It has 3 tools" not in words(browser.get("/"))
     assert "Choose its tools for claude" in words(browser.get("/settings/destinations/notes/manage"))
+
+
+def test_a_channel_is_told_once_that_tools_wait_and_not_if_they_are_confirmed_first(world):
+    with Receiver() as receiver:
+        webhook(world, receiver)
+        confirm_tools(world.browser(), offer(READ), {})
+        let_pass(world, minutes=2)
+        assert receiver.types == []
+        for tools in [READ, WRITE], [READ, WRITE, MOVE]:
+            offer(*tools)
+            let_pass(world, minutes=2)
+        assert receiver.types == ["tools.listed"]
+        assert receiver.requests[0].json["data"]["title"] == "Needs you: the tools of notes"
 
 
 def test_a_changed_tool_waits_again_and_a_page_opened_before_the_change_saves_nothing(world):
