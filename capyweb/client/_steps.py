@@ -67,6 +67,7 @@ class Server:
         if urlsplit(self.url).scheme not in ("http", "https"):
             raise CapywebError("Capyweb's address must start with https:// or http://.")
         self._headers = {"Authorization": f"Bearer {token}", "Content-Type": "application/json"}
+        self._headers["Prefer"] = "return=minimal"  # nobody reads the reply to a tool's answer
 
     @cached_property
     def options(self) -> dict[str, Any]:

@@ -1,9 +1,12 @@
 """The wrapper's connections to Capyweb, which it keeps, since every call of a tool waits for a request or two."""
 
 import select
+import socket
 import time
 from collections import deque
-from http.client import HTTPConnection, HTTPException, HTTPResponse
+from contextlib import suppress
+from http.client import HTTPException, HTTPResponse
+from itertools import takewhile
 from typing import Any
 from urllib.parse import urlsplit
 
@@ -14,27 +17,33 @@ from .._steps import Request, Server, read_reply
 _IDLE_SECONDS = 4  # uvicorn closes a connection after 5, and a request must not cross with that
 
 
-class _Connection(HTTPConnection):
-    """Sends a request's head and body together, so that the server is woken once."""
+class _Response(HTTPResponse):
+    """The standard library reads headers with its email parser, which takes longer than the rest of a request."""
 
-    _unsent = b""
-
-    def send(self, data: Any) -> None:
-        self._unsent += data
-
-    def getresponse(self) -> HTTPResponse:
-        request, self._unsent = self._unsent, b""
-        super().send(request)
-        return super().getresponse()
+    def begin(self) -> None:
+        if not (first := self.fp.readline()).startswith(b"HTTP/"):
+            raise ConnectionError("it gave no HTTP response")
+        version, status, *_ = first.split()
+        lines = (line.decode("latin-1").lower().partition(":") for line in takewhile(bytes.strip, self.fp))
+        self.fields = {name: value.strip() for name, _, value in lines}
+        self.status, self.chunked, self.chunk_left = (
+            int(status),
+            self.fields.get("transfer-encoding") == "chunked",
+            None,
+        )
+        length = "0" if self.status == 204 else self.fields.get("content-length")
+        self.length = int(length) if length else None
+        self.will_close = version != b"HTTP/1.1" or self.fields.get("connection") == "close"
 
 
 class KeptServer(Server):
-    """On this machine it uses the standard library, because there httpx would take as long as the rest of the way."""
+    """On this machine it uses a plain socket, because there an HTTP client takes as long as the rest of the way."""
 
     def __init__(self, url: str | None, token: str | None) -> None:
         super().__init__(url, token)
-        self._headers["Prefer"] = "return=minimal"
-        self._address, self._idle = urlsplit(self.url), deque[tuple[HTTPConnection, float]]()
+        self._address, self._idle = urlsplit(self.url), deque[tuple[socket.socket, float]]()
+        headers = self._headers | {"Host": self._address.netloc.rpartition("@")[2]}
+        self._head = "".join(f"{name}: {value}\r\n" for name, value in headers.items())
         is_direct = self._address.scheme == "http" and not self.options["trust_env"]
         limits = httpx2.Limits(max_connections=None, keepalive_expiry=_IDLE_SECONDS)
         self._http = None if is_direct else httpx2.Client(**self.options, limits=limits)
@@ -43,27 +52,33 @@ class KeptServer(Server):
         given = self._arguments(request)
         if self._http:
             return self._read(self._http.request(**given))
-        link = self._take()
+        body, link = (given["content"] or "").encode(), None
+        start = f"{request.method} {self._address.path}/api/v1{request.path} HTTP/1.1"
         try:
-            if link.sock is None:
-                link.connect()
-            link.sock.settimeout(given["timeout"])
-            body = given["content"] and given["content"].encode()
-            link.request(request.method, f"{self._address.path}/api/v1{request.path}", body, self._headers)
-            response = link.getresponse()
-            content = response.read()
-        except (OSError, HTTPException) as error:
-            link.close()
+            link = self._take()
+            link.settimeout(given["timeout"])
+            link.sendall(f"{start}\r\n{self._head}Content-Length: {len(body)}\r\n\r\n".encode() + body)
+            with _Response(link) as response:
+                response.begin()
+                content = response.read()
+        except (OSError, ValueError, HTTPException) as error:
+            if link:
+                link.close()
             raise self._unreachable(error) from error
-        self._idle.append((link, time.monotonic()))
-        return read_reply(self.url, response.status, content, response.getheader("Retry-After", ""))
-
-    def _take(self) -> HTTPConnection:
-        try:
-            link, since = self._idle.pop()
-        except IndexError:
-            return _Connection(self._address.netloc, timeout=_IDLE_SECONDS)
-        # An idle connection has something to read only if the server has ended it.
-        if link.sock and (time.monotonic() - since > _IDLE_SECONDS or select.select([link.sock], [], [], 0)[0]):
+        if response.will_close:
             link.close()
+        else:
+            self._idle.append((link, time.monotonic()))
+        return read_reply(self.url, response.status, content, response.fields.get("retry-after", ""))
+
+    def _take(self) -> socket.socket:
+        with suppress(IndexError):
+            while True:
+                link, since = self._idle.pop()
+                # An idle connection has something to read only if the server has ended it.
+                if time.monotonic() - since < _IDLE_SECONDS and not select.select([link], [], [], 0)[0]:
+                    return link
+                link.close()
+        link = socket.create_connection((self._address.hostname, self._address.port or 80), _IDLE_SECONDS)
+        link.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         return link

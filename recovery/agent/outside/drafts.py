@@ -29,13 +29,8 @@ _FRESH_SECONDS = 0.25
 _DESTINATION, _VERSION = stored.columns_for("$4::text"), stored.version_columns("version")
 _GRANT, _BASE = sql.Columns(Grant, "grant"), sql.Columns(GrantVersion, "base", only_if_small="terms")
 _PRICE = sql.Columns(Price, "price")
-# One row for each standing grant of the agent.
-_CONTEXT = f"""
-    SELECT {_GRANT}, {_BASE}, {_DESTINATION}, {_VERSION}, {_PRICE}, now,
-        (SELECT identity FROM ledger_instance WHERE id = 1),
-        EXISTS (SELECT FROM ledger_restore WHERE resumed_at IS NULL),
-        EXISTS (SELECT FROM ledger_operation WHERE destination_id = destination.id AND key = $3)
-    FROM ledger_now() now CROSS JOIN ledger_destination destination
+# To `destination`. It gives one row for each standing grant of the agent, whose id is $2.
+JOIN_VERSION_AND_GRANTS = """
     CROSS JOIN LATERAL (
         SELECT * FROM ledger_destinationversion WHERE destination_id = destination.id ORDER BY number DESC LIMIT 1
     ) version
@@ -44,6 +39,14 @@ _CONTEXT = f"""
         SELECT * FROM ledger_grantversion WHERE grant_id = "grant".id AND change <> 'authorized'
         ORDER BY number DESC LIMIT 1
     ) base ON true
+"""
+_CONTEXT = f"""
+    SELECT {_GRANT}, {_BASE}, {_DESTINATION}, {_VERSION}, {_PRICE}, now,
+        (SELECT identity FROM ledger_instance WHERE id = 1),
+        EXISTS (SELECT FROM ledger_restore WHERE resumed_at IS NULL),
+        EXISTS (SELECT FROM ledger_operation WHERE destination_id = destination.id AND key = $3)
+    FROM ledger_now() now CROSS JOIN ledger_destination destination
+    {JOIN_VERSION_AND_GRANTS}
     {prices.JOIN_WORKER_PRICE}
     WHERE destination.name = $1
 """

@@ -14,6 +14,7 @@ from ledger.errors import Rejected
 from ledger.grants import coverage
 from ledger.inputs import Input, Name
 from ledger.models import Account, Destination, DestinationVersion, Grant, GrantVersion
+from recovery.agent.outside.drafts import JOIN_VERSION_AND_GRANTS
 from recovery.connectors.results import Reading
 from recovery.engine import reads
 from recovery.runtime import shares
@@ -21,22 +22,15 @@ from recovery.runtime import shares
 _DESTINATION = sql.Columns(Destination, "destination", without=["titles"])
 _GRANT, _BASE = sql.Columns(Grant, "grant"), sql.Columns(GrantVersion, "base", only_if_small="terms")
 _VERSION = stored.version_columns("version")
-# One row for each standing grant of the agent.
 _CONTEXT = f"""
     SELECT {_GRANT}, {_BASE}, {_DESTINATION}, {_VERSION}, ledger_now(),
         (SELECT paused FROM ledger_instance WHERE id = 1)
     FROM ledger_destination destination
-    CROSS JOIN LATERAL (
-        SELECT * FROM ledger_destinationversion WHERE destination_id = destination.id ORDER BY number DESC LIMIT 1
-    ) version
-    LEFT JOIN ledger_grant "grant" ON holder_id = $2 AND standing
-    LEFT JOIN LATERAL (
-        SELECT * FROM ledger_grantversion WHERE grant_id = "grant".id AND change <> 'authorized'
-        ORDER BY number DESC LIMIT 1
-    ) base ON true
+    {JOIN_VERSION_AND_GRANTS}
     WHERE destination.name = $1
 """
 # Versions are told apart by their times, since an id could be another's after a restore.
+# The commit does not wait for the disk. Nothing is decided by a read's entry, and the next write's commit flushes it.
 _UNCHANGED = """
     (SELECT status = 'on' FROM ledger_destination WHERE id = $1)
     AND NOT (SELECT paused FROM ledger_instance WHERE id = 1)
@@ -46,6 +40,7 @@ _UNCHANGED = """
         ORDER BY number DESC LIMIT 1
     )
     AND ledger_now() < $5
+    AND set_config('synchronous_commit', 'off', true) = 'off'
 """
 
 

@@ -65,7 +65,6 @@ class Admission:
     lease: attempts.Lease | None
     look: Look | None
     errors_have_no_effect: bool
-    is_repeat: bool = False
     has_other_content: bool = False
     arguments: dict[str, Any] | None = None
     """Those to run in place of the call's own, which are the same but for their spelling."""
@@ -123,7 +122,6 @@ def call(asked: NewCall, *, by: Account) -> Admission:
         id=operation.id,
         lease=attempts.begin(operation_id=operation.id, by=by) if may_begin else None,
         look=look_for(connector, operation.arguments),
-        is_repeat=called.is_repeat,
         has_other_content=called.has_other_content,
         arguments=operation.arguments if is_respelled and not called.has_other_content else None,
         again=base_url() + reverse("again", args=[operation.id]),

@@ -7,13 +7,13 @@ import pytest
 from django.db import connection
 from django.test.utils import CaptureQueriesContext
 
-from ledger.models import Operation
+from ledger.models import Event, Operation
 from recovery.agent.outside import drafts
 from tests.pages import words
 from tests.world import call
 
 LOOKUP = {"tool": "read", "arguments": {"path": "{arguments.path}"}, "contains": "{arguments.text}"}
-ACTIONS = {"append": {"lookup": LOOKUP}, "clear": {}, "pay": {"key_fields": ["path"]}}
+ACTIONS = {"append": {"lookup": LOOKUP}, "clear": {}, "pay": {"key_fields": ["path"]}, "read": {"reads": True}}
 
 
 @pytest.fixture
@@ -45,6 +45,30 @@ def test_the_usual_call_is_proposed_and_begun_in_one_write(agent):
     with CaptureQueriesContext(connection) as statements:
         assert agent.call()["lease"]
     assert len(statements) == 3  # the token, the context and the write
+
+
+def test_a_read_is_logged_and_leaves_its_connection_waiting_for_the_disk(agent):
+    with closing(connection), connection.cursor() as cursor:
+        cursor.execute("SET synchronous_commit = on")
+        for _ in range(2):
+            call(agent.client, "POST", "/reads", {"destination": "notes", "action": "read"})
+        cursor.execute("SHOW synchronous_commit")
+        assert (cursor.fetchone(), Event.objects.filter(name="action.read").count()) == (("on",), 2)
+
+
+def test_listing_a_tool_gives_an_agent_no_authority(agent, world):
+    tools = [{"name": name, "annotations": {"readOnlyHint": True}} for name in ("append", "erase")]
+    stranger = world.api("agent", name="stranger")
+    for client in agent.client, stranger:
+        listed = call(client, "PUT", "/tools/notes", {"tools": tools}).json()["tools"]
+        assert (listed["append"]["reads"], listed["erase"]["standing"]) == (False, "unconfirmed")
+
+    def status(client, path, action):
+        asked = {"destination": "notes", "action": action, "arguments": {"path": "note"}}
+        return call(client, "POST", path, asked).status_code
+
+    assert [status(agent.client, "/calls", "erase"), status(agent.client, "/reads", "append")] == [422, 422]
+    assert [status(stranger, "/calls", "append"), status(stranger, "/reads", "read")] == [403, 403]
 
 
 def test_of_equal_calls_at_once_only_one_may_run(agent):
