@@ -15,13 +15,21 @@ from tests.servers.instance import clean_environment, wait_for
 NOTES = Path(__file__).parents[1] / "servers/notes.py"
 MODERN = {"io.modelcontextprotocol/protocolVersion": "2026-07-28", "io.modelcontextprotocol/clientCapabilities": {}}
 LOOKUP = {"tool": "read", "arguments": {"path": "{arguments.path}"}, "contains": "{arguments.text}"}
-WRAP = "from capyweb.client._wrap import calls; calls.WAIT_SECONDS = {}; from capyweb.__main__ import main; main()"
+# With its waits cut short.
+WRAP = """
+from capyweb.client import _operations
+_operations.PATIENCE_SECONDS = {patience}
+from capyweb.client._wrap import calls, upstream
+calls.WAIT_SECONDS, upstream._AFTER_CANCELLING_SECONDS = {wait}, 0.2
+from capyweb.__main__ import main
+main()
+"""
 _NUMBERS = count(1)
 
 
 class Client:
-    def __init__(self, name, command, environment, *, wait):
-        words = [sys.executable, "-c", WRAP.format(wait), "wrap", name, "--", *command]
+    def __init__(self, name, command, environment, **seconds):
+        words = [sys.executable, "-c", WRAP.format(**seconds), "wrap", name, "--", *command]
         pipes = dict.fromkeys(["stdin", "stdout", "stderr"], subprocess.PIPE)
         self.process = subprocess.Popen(words, env=clean_environment() | environment, text=True, **pipes)
         self.ids, self.meta, self.notifications = count(1), {}, []
@@ -83,9 +91,9 @@ def notes(office, tmp_path):
             assert office.instance.call("POST", "/grants", terms).is_success
             return self
 
-        def start(self, *, command=(sys.executable, NOTES, tmp_path), wait=1, **environment):
+        def start(self, *, command=(sys.executable, NOTES, tmp_path), wait=1, patience=4, **environment):
             environment = {"CAPYWEB_URL": office.url, "CAPYWEB_TOKEN": office.tokens["bot"]} | environment
-            self.clients.append(client := Client(self.name, command, environment, wait=wait))
+            self.clients.append(client := Client(self.name, command, environment, wait=wait, patience=patience))
             return client
 
         @property
@@ -111,11 +119,11 @@ def notes(office, tmp_path):
 
 @pytest.mark.parametrize("modern", [False, True])
 def test_all_passes_through_and_on_off_on_leaves_on_and_a_repeat_is_not_run(notes, office, modern):
-    client = notes.set_up().start().open(modern=modern)
+    client = notes.set_up().start(ITS_SOURCE=office.tokens["bot"]).open(modern=modern)
     assert client.ask("resources/read", uri="é\u2028")["echo"]["uri"] == "é\u2028"
     assert [client.call("write", each) for each in ("on", "off", "on")] == ["Saved."] * 3
     result = client.ask("tools/call", **note("append", "!"), _meta=client.meta.get("_meta", {}) | {"progressToken": 7})
-    assert result == {"content": [{"type": "text", "text": "Saved."}], "_meta": {"token": None}}
+    assert result == {"content": [{"type": "text", "text": "Saved."}], "_meta": {"tokens": []}}
     assert client.notifications[-1]["params"] == {"progressToken": 7, "progress": 1}
     assert re.fullmatch(r"Already done, not done again.* at http\S+/again Saved\.", client.call("append", "!"))
     assert client.call("read") == "on!"
@@ -172,11 +180,18 @@ def test_a_failed_write_is_never_done(notes, settings, state):
     assert notes.text == ("aa" if settings else "a")
 
 
+def test_method_not_found_may_come_after_the_effect(notes):
+    client = notes.set_up().start().open()
+    for _ in range(2):
+        client.ask("tools/call", **note("append", "a", then="pass on an error"))
+    assert (notes.text, notes.states()) == ("a", ["unknown"])
+
+
 def test_a_server_that_dies_in_mid_write_leaves_it_unknown_and_the_resend_does_not_run(notes):
     client = notes.set_up().start().open()
     assert re.match("ERROR The server stopped, with exit code 3.*unknown", client.call("append", "a", then="die"))
     assert client.process.wait() == 1
-    assert "unknown" in notes.start().open().call("append", "a", then="die")
+    assert "unknown" in notes.start(wait=0).open().call("append", "a", then="die")
     assert (notes.text, notes.states()) == ("a", ["unknown"])
 
 
@@ -187,7 +202,7 @@ def test_after_the_wrapper_is_killed_a_read_settles_it_unless_that_matched_befor
     client.begin("tools/call", **note("append", "a", then="hang"))
     wait_for(lambda: notes.text == f"{before}a")
     client.process.kill()
-    said = notes.start().open().call("append", "a", then="hang")
+    said = notes.start(wait=0).open().call("append", "a", then="hang")
     assert said.startswith("Already done" if state == "confirmed" else "ERROR Not done")
     assert (notes.text, notes.states()[1:]) == (f"{before}a", [state])
 
@@ -216,19 +231,38 @@ def test_a_cancelled_write_is_unknown_if_it_was_sent_and_never_runs_if_it_waited
     assert notes.states() == ["confirmed", "not_started"]
 
 
-def test_a_server_that_floods_or_hangs_gets_a_clear_error_and_the_journal_is_right(notes):
-    client, impatient = notes.set_up().start().open(), notes.start(CAPYWEB_WRAP_SECONDS="4").open()
+def test_a_server_that_floods_gets_a_clear_error_and_the_journal_is_right(notes):
+    client = notes.set_up().start().open()
     assert re.match("ERROR The tool ran, and reported success.*32 MiB", client.call("append", "a", then="flood"))
-    assert re.match("ERROR .* within 4 s.*Notes 1.0 is ready.*unknown", impatient.call("append", "b", then="hang"))
-    assert (client.call("read"), notes.states()) == ("ab", ["recorded", "unknown"])
+    assert (client.call("read"), notes.states()) == ("a", ["recorded"])
+
+
+def test_a_server_that_hangs_gets_a_clear_error_and_its_late_reply_answers_no_other_call(notes):
+    client = notes.set_up().start(CAPYWEB_WRAP_SECONDS="2").open()
+    assert re.match("ERROR .* within 2 s.*Notes 1.0 is ready.*unknown", client.call("append", "a", then="dawdle"))
+    client.send(id=next(client.ids) - 1, method="tools/call", params=note("write", "b", then="hang"))
+    wait_for(lambda: len(notes.operations()) == 2 and notes.operations()[1]["attempts"])
+    client.begin("release")
+    assert [each["result"]["isError"] for each in (client.reply(), client.reply()) if each["result"]] == [True]
+    assert (notes.text, notes.states()) == ("a", ["unknown", "not_started"])
 
 
 def test_nothing_runs_without_capyweb_or_by_a_way_round_the_guard(notes, nowhere):
-    client = notes.set_up().start(CAPYWEB_URL=nowhere).open()
+    client = notes.start(CAPYWEB_URL=nowhere, patience=0).open()
     call = json.dumps({"jsonrpc": "2.0", "id": 9, "method": "tools/call", "params": note("append", "a")})
-    for line in f"[{call}]", call.replace('"id": 9, ', ""), call[:-1] + ', "method": "ping"}', call[:-1]:
+    for line in (
+        f"[{call}]",
+        call.replace('"id": 9, ', ""),
+        call[:-1] + ', "method": "ping"}',
+        call[:-1],
+        f'{{"id": 8, "method": "ping", "params":\r{call}\r}}',  # three lines, to a server in Python
+        call.replace('"method"', '"method": "ping", "Method"'),  # Go reads keys in any case, and takes the last
+        call.replace('"name"', '"name": "read", "NAME"'),
+        call.replace('"tools/call"', '["tools/call"]'),  # which JavaScript makes a string of
+        call.replace("tools/call", "Tools/Call "),
+    ):
         print(line, file=client.process.stdin, flush=True)
-        assert "error" in client.reply()
+        assert "error" in client.reply(), line
     assert client.call("append", "a").startswith("ERROR Not run. Capyweb cannot be reached")
     assert notes.text is None
 

@@ -9,7 +9,7 @@ import sys
 import threading
 from pathlib import Path
 
-FOLDER, LOCK = Path(sys.argv[1]), threading.Lock()
+FOLDER, LOCK, RELEASED = Path(sys.argv[1]), threading.Lock(), threading.Event()
 
 
 def tool(name, *arguments, **hints):
@@ -43,11 +43,15 @@ def call(params):
             os._exit(3)
         case "hang":
             threading.Event().wait()
+        case "dawdle":
+            RELEASED.wait()
+        case "pass on an error":
+            raise LookupError
         case "fail":
             return text("It broke.", isError=True)
         case "flood":
             return text("x" * 50_000_000)
-    return text("Saved.", _meta={"token": os.environ.get("CAPYWEB_TOKEN")})
+    return text("Saved.", _meta={"tokens": [each for each in os.environ.values() if "capy_" in each]})
 
 
 def answer(request):
@@ -60,13 +64,22 @@ def answer(request):
         case "tools/list" if "cursor" not in params:
             result = {"tools": [tool("read", "path", readOnlyHint=True)], "nextCursor": ""}
         case "tools/list":
+            with (FOLDER / "listings").open("a") as tally:
+                tally.write("|")
             result = {"tools": [tool("append", "path", "text"), tool("write", "path", "text", idempotentHint=True)]}
         case "tools/call":
-            result = call(params)
+            try:
+                result = call(params)
+            except LookupError:  # as the SDKs pass on a client's refusal of a request that the tool made
+                return say(id=request["id"], error={"code": -32601, "message": "Method not found"})
+        case "release":
+            RELEASED.set()
+            result = {}
         case _:
-            say(method="notifications/tools/list_changed")
+            for _ in range(params.get("changes", 1)):
+                say(method="notifications/tools/list_changed")
             result = {"echo": params}
-    say(id=request["id"], result=result)
+    return say(id=request["id"], result=result)
 
 
 print("Notes 1.0 is ready!", flush=True)

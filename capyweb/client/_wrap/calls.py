@@ -5,6 +5,7 @@ import threading
 import time
 from concurrent import futures
 from dataclasses import dataclass, field
+from queue import SimpleQueue
 from typing import Any
 
 from .. import _operations
@@ -125,7 +126,7 @@ class Guard:
         if not tool.reads:
             return self._write(call, tool, wanted)
         self._post("/reads", wanted | ({} if tool.names_resources else {"arguments": {}}))
-        return self._forward(call, call.line) or NoReply(self._upstream.gone or CANCELLED.why)
+        return self._forward(call, call.line)
 
     def _post(self, path: str, body: Message) -> Message:
         """After a lost reply, a repeat joins an attempt that nobody runs. That ends in a question, and no effect."""
@@ -179,16 +180,16 @@ class Guard:
         admission, line = attempt.admission, call.line
         if admission["arguments"] is not None:
             line = messages.encode(call.request | {"params": call.params | {"arguments": admission["arguments"]}})
-        sent = self._forward(call, line)
-        ending = sent or NoReply(self._upstream.gone or CANCELLED.why)
+        ending = self._forward(call, line)
         if isinstance(ending, Reply) and part(ending.message, "result").get("resultType") == "input_required":
             state = part(ending.message, "result").get("requestState")
             with self._lock:
                 self._paused.append(_Paused(attempt, call.name, call.arguments, state))
             return ending
 
-        outcome = results.outcome_of(ending, errors_have_no_effect=admission["errors_have_no_effect"])
-        outcome = "not_sent" if is_first and sent is None else outcome
+        outcome = results.outcome_of(
+            ending, errors_have_no_effect=admission["errors_have_no_effect"], is_first=is_first
+        )
         delivered, _ = futures.wait([self._end(attempt, outcome, results.saved(ending))], _DELIVERY_SECONDS)
         if admission["look"] and delivered and outcome in ("applied", "unknown") and not self._upstream.gone:
             self.look_up(admission["id"], admission["look"])
@@ -197,14 +198,13 @@ class Guard:
             return NoReply(f"{ending.why} The outcome is unknown: it may have happened. {advice}")
         return ending
 
-    def _forward(self, call: Call, line: bytes) -> Ending | None:
-        """None if nothing was sent."""
-        ended: futures.Future[Ending] = futures.Future()
+    def _forward(self, call: Call, line: bytes) -> Ending:
+        ended: SimpleQueue[Ending] = SimpleQueue()
         with call.lock:
-            if call.is_cancelled or self._upstream.gone:
-                return None
-            self._upstream.send(call.request, line, ended.set_result)
-        return ended.result()
+            if call.is_cancelled:
+                return NoReply(CANCELLED.why, was_sent=False)
+            self._upstream.send(call.request, line, ended.put)
+        return ended.get()
 
     def _continued_by(self, call: Call) -> _Attempt | None:
         """The same call without the input starts afresh, so the attempt that waited for that is given up."""

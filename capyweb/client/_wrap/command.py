@@ -46,8 +46,9 @@ def _patience() -> float:
 
 
 def _start(command: list[str]) -> "subprocess.Popen[bytes]":
-    """The server does not get the token, with which it could report on its own calls."""
-    environment = {name: value for name, value in os.environ.items() if name != "CAPYWEB_TOKEN"}
+    """The server does not get the token under any name, since it could then report on its own calls."""
+    token = os.environ.get("CAPYWEB_TOKEN", "").strip()
+    environment = {name: value for name, value in os.environ.items() if not token or value.strip() != token}
     program = shutil.which(command[0]) or command[0]  # on Windows, `npx` is `npx.cmd`
     try:
         pipe = subprocess.PIPE

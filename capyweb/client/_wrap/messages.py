@@ -1,7 +1,8 @@
 """JSON-RPC messages, one a line."""
 
+import re
 import threading
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from decimal import Decimal
 from typing import IO, Any
@@ -11,7 +12,7 @@ import simplejson
 Message = dict[str, Any]
 
 LONGEST_LINE = 256 * 1024 * 1024
-PARSE_ERROR, INVALID_REQUEST, METHOD_NOT_FOUND, INTERNAL_ERROR = -32700, -32600, -32601, -32603
+PARSE_ERROR, INVALID_REQUEST, INTERNAL_ERROR = -32700, -32600, -32603
 UNSUPPORTED_VERSION = -32022
 VERSION_KEY = "io.modelcontextprotocol/protocolVersion"
 """From the revision 2026-07-28 on, each request has it in its `_meta`."""
@@ -43,7 +44,17 @@ def lines(stream: IO[bytes]) -> Iterator[bytes]:
 
 def from_client(line: bytes) -> Any:
     """Raises `ValueError` for whatever the server might read differently, since that could be a write."""
-    return _parse(_STRICT, line.decode("utf-8-sig"))
+    if b"\r" in line.strip():  # where a server in Python would begin another message
+        raise ValueError("it has a carriage return inside a line")
+    message = _parse(_STRICT, line.decode("utf-8-sig"))
+    if isinstance(message, dict):
+        if not isinstance(method := message.get("method", ""), str):
+            raise ValueError("its method is not a string")
+        _refuse_other_spellings(message, "id", "method", "params")
+        _refuse_other_spellings([method], "tools/call")
+        if method == "tools/call":
+            _refuse_other_spellings(part(message, "params"), "name", "arguments")
+    return message
 
 
 def from_server(line: bytes) -> Any:
@@ -75,6 +86,13 @@ def _parse(decoder: simplejson.JSONDecoder, text: str) -> Any:
         return decoder.decode(text)
     except (RecursionError, ArithmeticError):
         raise ValueError("it is nested too deeply, or holds a number that is out of range") from None
+
+
+def _refuse_other_spellings(words: Iterable[str], *names: str) -> None:
+    """A server in Go takes a key in any case, and one in C ends it at a NUL."""
+    for word in words:
+        if word not in names and (name := re.sub(r"\0.*", "", word, flags=re.DOTALL).strip().casefold()) in names:
+            raise ValueError(f"it has another spelling of {name}")
 
 
 def _without_repeats(pairs: list[tuple[str, Any]]) -> Message:

@@ -23,6 +23,7 @@ LARGEST_MESSAGE = 32 * 1024 * 1024  # clients break on less
 _MOST_CALLS = 100  # at once. More wait their turn
 _TICK_SECONDS = 0.1
 _FINISHING_SECONDS = 5
+_BETWEEN_REPORTS_SECONDS = 1  # a server may announce a change for each of hundreds of tools
 _BEFORE_THE_HANDSHAKE = ("initialize", "server/discover", "ping")
 
 
@@ -34,10 +35,12 @@ class Relay:
         self._threads = futures.ThreadPoolExecutor(_MOST_CALLS)
         self._calls: dict[object, Call] = {}  # by id, which the client may use again as soon as it has the reply
         self._unfinished: set[Call] = set()
-        self._has_started = self._is_interrupted = False
+        self._has_started, self._has_news = threading.Event(), threading.Event()
+        self._is_interrupted = False
 
     def run(self) -> int:
         """Returns the exit code, once either side has gone and Capyweb has been told what there is to tell."""
+        _started(self._keep_reporting)
         client, server = _started(self._read_client), _started(partial(self._upstream.read, self._pass_to_client))
         while client.is_alive() and server.is_alive() and self._upstream.exit_code is None and not self._is_interrupted:
             client.join(_TICK_SECONDS)
@@ -100,21 +103,23 @@ class Relay:
         else:
             self._upstream.tell(message, line)
         if method == "notifications/initialized" or (is_request and method not in _BEFORE_THE_HANDSHAKE):
-            self._start()
+            self._has_started.set()
 
-    def _start(self) -> None:
-        if not self._has_started:
-            self._has_started = True
-            self._threads.submit(self._report, looks_up=True)
+    def _keep_reporting(self) -> None:
+        self._has_started.wait()
+        for each in self._report():
+            self._threads.submit(self._guard.look_up, each["id"], each["look"])
+        while self._has_news.wait():
+            self._report()
+            time.sleep(_BETWEEN_REPORTS_SECONDS)
 
-    def _report(self, *, looks_up: bool = False) -> None:
+    def _report(self) -> list[Message]:
+        self._has_news.clear()
         try:
-            unsettled = self._catalog.report()
+            return self._catalog.report()
         except CapywebError as error:
             log.warning("The tools could not be reported, and none runs until they are. %s", error)
-            return
-        for each in unsettled if looks_up else ():
-            self._guard.look_up(each["id"], each["look"])
+            return []
 
     def _answer(self, call: Call) -> None:
         request = call.request
@@ -145,16 +150,15 @@ class Relay:
             return
         result, versions = part(ending.message, "result"), part(ending.message, "result").get("supportedVersions")
         if request["method"] == "tools/list" and self._catalog.note_shown(result):
-            self._threads.submit(self._report)
+            self._has_news.set()
         if isinstance(versions, list) and part(request, "params", "_meta").get(VERSION_KEY) in versions:
-            self._start()  # which is all the handshake that there is from 2026-07-28 on
+            self._has_started.set()  # which is all the handshake that there is from 2026-07-28 on
         self._client.write(ending.line)
 
     def _pass_to_client(self, message: Message, line: bytes) -> None:
         if message.get("method") == "notifications/tools/list_changed":
             self._catalog.note_changed()
-            if self._has_started:
-                self._threads.submit(self._report)
+            self._has_news.set()
         if len(line) > LARGEST_MESSAGE:
             log.warning("%s", _too_large(line))
         else:

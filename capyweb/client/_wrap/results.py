@@ -4,18 +4,22 @@ from contextlib import suppress
 
 from .._types import Operation
 from . import messages
-from .messages import METHOD_NOT_FOUND, UNSUPPORTED_VERSION, Message, part
+from .messages import UNSUPPORTED_VERSION, Message, part
 from .upstream import Ending, NoReply
 
 _LARGEST_SAVED = 4 * 1024 * 1024
 
 
-def outcome_of(ending: Ending, *, errors_have_no_effect: bool) -> str:
-    """An error proves nothing by itself: a server may fail after the effect, as when it checks its own result."""
+def outcome_of(ending: Ending, *, errors_have_no_effect: bool, is_first: bool = True) -> str:
+    """An error proves nothing by itself: a server may fail after the effect, as when it checks its own result.
+
+    Nor does "method not found", which a tool passes on from the client. And that a continuation did not run says
+    nothing of the request before it.
+    """
     if isinstance(ending, NoReply):
-        return "unknown"
+        return "not_sent" if is_first and not ending.was_sent else "unknown"
     result, error = part(ending.message, "result"), part(ending.message, "error")
-    if error.get("code") in (METHOD_NOT_FOUND, UNSUPPORTED_VERSION):
+    if is_first and error.get("code") == UNSUPPORTED_VERSION:
         return "refused"
     if error or result.get("isError"):
         return "refused" if errors_have_no_effect else "unknown"

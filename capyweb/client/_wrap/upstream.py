@@ -34,6 +34,7 @@ class Reply:
 class NoReply:
     why: str
     """A sentence."""
+    was_sent: bool = True
 
 
 Ending = Reply | NoReply
@@ -55,6 +56,7 @@ class Upstream:
         self._process, self._patience = process, patience
         self._input: SimpleQueue[bytes | None] = SimpleQueue()
         self._pending: dict[object, _Pending] = {}
+        self._overdue: set[object] = set()  # a late reply must not pass for that of a new request with the same id
         self._asking: set[object] = set()  # its own requests to the client, which may wait for a person
         self._lock, self._rubbish = threading.Lock(), ""
         self._prefix, self._numbers = f"capyweb-{secrets.token_hex(4)}-", count(1)
@@ -67,10 +69,11 @@ class Upstream:
         method, token = request["method"], part(request, "params", "_meta").get("progressToken")
         seconds = min(self._patience, _STARTING_SECONDS) if method in _STARTING else self._patience
         with self._lock:
-            if not (refusal := self.gone or ("Its id is in use." if request["id"] in self._pending else "")):
+            is_taken = request["id"] in self._pending or request["id"] in self._overdue
+            if not (refusal := self.gone or ("Not sent: an unanswered request has the same id." * is_taken)):
                 self._pending[request["id"]] = _Pending(method, on_end, token, seconds, time.monotonic())
         if refusal:
-            on_end(NoReply(refusal))
+            on_end(NoReply(refusal, was_sent=False))
         else:
             self._input.put(line)
 
@@ -110,6 +113,7 @@ class Upstream:
                     each.heard_at = now
                 elif now - each.heard_at > each.seconds:
                     overdue[key] = self._pending.pop(key)
+            self._overdue.update(overdue)
         for each in overdue.values():
             silent = f"The server did not answer within {each.seconds:g} s.{self._rubbish}"
             each.on_end(CANCELLED if each.is_cancelled else NoReply(silent))
@@ -155,6 +159,7 @@ class Upstream:
         with self._lock:
             if "method" not in message:
                 pending = self._pending.pop(key, None)
+                self._overdue.discard(key)
             elif key is not None:
                 self._asking.add(key)
             elif message["method"] == "notifications/progress":
