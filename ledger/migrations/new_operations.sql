@@ -32,7 +32,9 @@ CREATE FUNCTION ledger_around(
             WHERE delayed AND open AND destination_id = of_destination AND id <> of_operation
               AND ledger_may_overlap(its_resources, resources)
         ) OR EXISTS (
-            SELECT FROM ledger_operation WHERE state = 'unknown' AND digest = its_digest AND id <> of_operation
+            -- The arguments all take the identity's collation, under which this index could not be searched.
+            SELECT FROM ledger_operation
+            WHERE state = 'unknown' AND digest = its_digest COLLATE "default" AND id <> of_operation
         ) OR EXISTS (
             SELECT FROM ledger_operation WHERE task_id = of_task AND denied AND id <> of_operation
         ),

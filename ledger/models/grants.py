@@ -18,6 +18,10 @@ class Grant(models.Model):
     operations_used = models.PositiveIntegerField(default=0)
     amounts_used = models.JSONField(default=dict)  # currency → decimal string
 
+    class Meta:
+        # Every call looks for its agent's standing grants, among one for each task that brought its own.
+        indexes = [models.Index(name="grant_standing", fields=["holder"], condition=models.Q(standing=True))]
+
     @cached_property
     def destination_versions(self) -> dict[str, DestinationVersion]:
         """By name, the current version of every destination, so that grants which are shown together can share it."""

@@ -199,6 +199,7 @@ def fill(operations):
             history.run_originals(world, shop, model, standing)
         history.multiply(shared, copies=operations // history.OPERATIONS)
         history.list_all()
+        history.add_up_all()
     return "long_history"
 
 

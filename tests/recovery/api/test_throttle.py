@@ -41,4 +41,5 @@ def test_counting_ahead_allows_exactly_the_limit(world):
 
     token = secrets.token_hex()
     with override_settings(REQUESTS_PER_MINUTE=7003), ThreadPoolExecutor(8) as threads:
-        assert list(threads.map(is_allowed, range(7100))).count(True) == 7003
+        allowed = [*threads.map(is_allowed, range(6000)), *map(is_allowed, range(1100))]
+    assert allowed == [True] * 7003 + [None] * 97

@@ -340,3 +340,16 @@ def test_a_job_whose_connection_breaks_gives_up_on_a_new_one_and_keeps_the_prese
     ):
         sql.run("SELECT pg_terminate_backend(pg_backend_pid())")
     assert (operation(task).attempts.get().ending, process.heartbeat.abandon.called) == ("interrupted", False)
+
+
+def test_what_surrounds_an_operation_is_found_by_searching_indexes(world):
+    with transaction.atomic(), connection.cursor() as cursor:
+        cursor.execute("SET LOCAL enable_seqscan = off; SET LOCAL enable_bitmapscan = off")
+        cursor.execute("""
+            EXPLAIN SELECT around.* FROM ledger_operation ours, ledger_around(
+                ours.id, ours.task_id, ours.task_id, ours.destination_id, 1, ours.identity, ours.resources, ours.digest
+            ) around
+        """)
+        plan = "\n".join(line for (line,) in cursor.fetchall())
+    assert "digest = " in plan
+    assert not re.search("Filter:.*digest = ", plan)

@@ -132,7 +132,7 @@ def test_on_the_pages_it_says_what_will_happen_and_leads_to_the_question(world, 
     assert path in browser.get(f"/tasks/{wrongly_confirmed.id}").text
     assert "Nothing is sent. The books get an entry" in words(browser.get(path))
     asked = words(browser.post(path, {"note": "No such payment"}, follow=True))
-    assert "an owner has said that this is wrong" in asked
+    assert "An owner has taken back what was said about it" in asked
     task_page = browser.get(f"/tasks/{wrongly_confirmed.id}")
     assert (path in task_page.text, "olga said that this result is wrong. No such" in words(task_page)) == (False, True)
 
