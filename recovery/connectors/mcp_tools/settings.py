@@ -1,5 +1,6 @@
 """What an action's settings add for an MCP tool, and the rule for a read tool as a write's lookup."""
 
+import re
 from collections.abc import Mapping
 from typing import Annotated, Any, Self
 
@@ -10,6 +11,9 @@ from recovery.connectors.base import Arguments
 from recovery.connectors.http.placeholders import MISSING, PLACEHOLDER, pick
 
 WRITES_ONLY = frozenset({"lookup", "errors_have_no_effect"})
+
+# MCP has no code for this, so only an error's words tell a thing that is not there from a read that failed.
+_NO_SUCH_THING = re.compile(r"ENOENT|no such|not.?found|(not|n't) exist|(not|n't) find|\b404\b", re.IGNORECASE)
 
 
 def _argument(text: str) -> str:
@@ -50,8 +54,8 @@ class ReadLookup(Input):
         """Whether the result of the read's `tools/call` shows what was written. None if it cannot tell."""
         if result.get("resultType", "complete") != "complete" or not isinstance(result.get("content"), list):
             return None
-        if result.get("isError"):  # so a read of one thing says that there is none, and a search that it broke
-            return None if self.contains else False
+        if result.get("isError"):
+            return False if not self.contains and _NO_SUCH_THING.search(text_of(result)[:2000]) else None
         if not (self.equals or self.contains):
             return True
         if (wanted := self.sought(written)) is None:

@@ -126,7 +126,9 @@ def test_blocking_everything_makes_nothing_and_another_destinations_name_is_refu
     [
         ("equals", "on", False, True),
         ("equals", "on\n", False, False),
-        ("equals", "on", True, False),
+        ("equals", "on", True, None),
+        ("equals", "ENOENT: on.txt", True, False),
+        (None, "The disk is busy.", True, None),
         ("contains", "it is on now", False, True),
         ("contains", "no file named on", True, None),
         (None, "anything", False, True),
