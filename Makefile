@@ -1,7 +1,7 @@
 PYTHON ?= python3
 PORT ?= 8000
 
-.PHONY: install demo test drill soak lint real-model real-model-solve real-gitea pictures routes real-clients
+.PHONY: install demo test test-slow drill soak lint real-model real-model-solve real-gitea pictures routes real-clients
 .PHONY: bench-calls bench-turns bench-export bench-comparison bench-skills bench-validator bench-backup
 .PHONY: conformance bench bench-idle bench-scale bench-recovery bench-wrap real-wrap
 
@@ -12,7 +12,10 @@ demo: install
 
 # Bytecode is kept whatever the environment says, or each of many processes would compile what has been edited.
 test: install
-	PYTHONDONTWRITEBYTECODE= .venv/bin/pytest --numprocesses 3 --dist loadfile --no-loadscope-reorder
+	PYTHONDONTWRITEBYTECODE= .venv/bin/pytest --numprocesses 3 --dist loadfile --no-loadscope-reorder -m 'not slow'
+
+test-slow: install
+	PYTHONDONTWRITEBYTECODE= .venv/bin/pytest -m slow
 
 # One at a time, since each needs the machine to itself. A bound that fails does not stop the rest.
 bench:

@@ -92,6 +92,7 @@ def refunded(shop):
     return [int(json.loads(effect)["order"]) for effect in shop.effects]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("name", "guarded", "duplicates", "told"),
     [
