@@ -101,9 +101,7 @@ def _token() -> str:
     token = os.environ.get("CAPYWEB_TOKEN", "").strip()
     if not token and sys.stdin.isatty():
         with suppress(EOFError):
-            return getpass.getpass(
-                "An agent's token, from Capyweb's Settings, People and tokens (it is not shown): "
-            ).strip()
+            return getpass.getpass("An agent's token, from Settings, People and tokens (it is not shown): ").strip()
     return token
 
 

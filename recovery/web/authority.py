@@ -47,8 +47,8 @@ def prefetch(grants: Sequence[Grant]) -> None:
         grant.destination_versions = grants[0].destination_versions
 
 
-def describe(grant: Grant, viewer: Account, now: datetime) -> Authority:
-    """Takes a grant that has been through `prefetch`."""
+def describe(grant: Grant, viewer: Account, now: datetime, *, about: Operation | None = None) -> Authority:
+    """Takes a grant that has been through `prefetch`. One that is only asked for is always told whole."""
     versions, base = list(grant.versions.all()), _base(grant)
     issued = next((each for each in reversed(versions) if each.change == Change.ISSUED), None)
     terms = coverage.terms_of(base)
@@ -64,7 +64,7 @@ def describe(grant: Grant, viewer: Account, now: datetime) -> Authority:
     return Authority(
         grant=grant,
         scope=wording.in_short(grant, terms),
-        sentence=f"{opening} {wording.in_full(grant, terms)}",
+        sentence=f"{opening} {wording.in_full(grant, terms, about=about if issued else None)}",
         status=ended or used_up or ("" if flaws else "Still valid."),
         valid=not ended,
         used_up=bool(used_up),

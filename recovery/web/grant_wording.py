@@ -4,15 +4,23 @@ from collections.abc import Sequence
 
 from ledger.grants import resources
 from ledger.grants.terms import Allowance, Terms
-from ledger.models import Account, Destination, Grant
+from ledger.models import Account, Destination, Grant, Operation
 from ledger.money import Money
 from ledger.wording import spoken
 from recovery.web import words
 
+_FEWEST_COUNTED = 3
 
-def in_full(grant: Grant, terms: Terms) -> str:
-    """Such as "to email ana@acme.example through Mail, once, until 18:00."."""
+
+def in_full(grant: Grant, terms: Terms, *, about: Operation | None = None) -> str:
+    """Such as "to email ana@acme.example through Mail, once, until 18:00.".
+
+    Of a grant for many actions, it names only the one that it is `about`, and counts the rest.
+    """
     actions = [allowance(grant, each) for each in terms.allow] or ["do nothing"]
+    own = terms.allowances_for(about.destination.name, about.action) if about else []
+    if own and (others := len(terms.allow) - len(own)) >= _FEWEST_COUNTED:
+        actions = [*(allowance(grant, each) for each in own), f"do {others:,} other things"]
     return ", ".join([f"to {'; to '.join(actions)}", *_limits(terms), f"until {words.when(terms.expires_at)}."])
 
 

@@ -61,7 +61,7 @@ def render(request: Request, question_id: UUID, **from_form: str) -> HttpRespons
             "description": seen.connector.describe(
                 operation_id=str(operation.id), action=operation.action, arguments=arguments
             ),
-            "authority": authority.describe(asked.task.grant, request.user, now),
+            "authority": authority.describe(asked.task.grant, request.user, now, about=operation),
             "changes": _changes(seen, asked),
             "retry": _retry(seen, asked) if operation.effects and not asked.closed_at else None,
             "reminder": getattr(asked, "reminder", None),

@@ -267,6 +267,15 @@ def test_nothing_runs_without_capyweb_or_by_a_way_round_the_guard(notes, nowhere
     assert notes.text is None
 
 
+def test_a_burst_of_changes_is_not_reported_one_by_one(notes, nowhere):
+    client = notes.start(CAPYWEB_URL=nowhere, patience=0).open()
+    client.ask("ping", changes=200)
+    client.call("read")
+    assert len(client.notifications) == 200
+    assert client.close().count("could not be reported") < 20
+    notes.clients.clear()
+
+
 def test_a_server_that_will_not_start_says_why(notes):
     missing = notes.start(command=["no-such-server"])
     assert (missing.process.wait(), "no-such-server, could not be started" in missing.process.stderr.read()) == (

@@ -64,8 +64,6 @@ def answer(request):
         case "tools/list" if "cursor" not in params:
             result = {"tools": [tool("read", "path", readOnlyHint=True)], "nextCursor": ""}
         case "tools/list":
-            with (FOLDER / "listings").open("a") as tally:
-                tally.write("|")
             result = {"tools": [tool("append", "path", "text"), tool("write", "path", "text", idempotentHint=True)]}
         case "tools/call":
             try:

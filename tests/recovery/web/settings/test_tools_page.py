@@ -5,11 +5,13 @@ from ledger.errors import Conflict
 from ledger.grants import coverage
 from ledger.models import Destination, Grant
 from recovery.connectors.mcp_tools.settings import ReadLookup
+from recovery.engine.questions.models import Question
 from recovery.engine.tool_lists import offering
 from recovery.engine.tool_lists.models import ToolList
 from tests.pages import confirm_tools, filled_in, words
 from tests.recovery.notify.scenes import let_pass, webhook
 from tests.servers.receiver import Receiver
+from tests.world import call
 
 
 def tool(name, *arguments, description="Does it.", **hints):
@@ -90,6 +92,15 @@ def test_what_was_set_up_through_the_api_is_confirmed_as_first_seen_and_never_wi
     confirm_tools(world.browser(), listed)
     assert granted() == {"read_file": False}
     assert "repeats" not in actions()["write_file"]
+
+
+def test_a_question_names_its_own_tool_and_only_counts_the_rest_of_the_grant(world):
+    browser = world.browser()
+    confirm_tools(browser, offer(READ, WRITE, MOVE, tool("erase")))
+    asked = {"destination": "notes", "action": "write_file", "arguments": {"path": "a", "content": "on"}}
+    call(world.api("agent", "claude"), "POST", "/calls", asked)
+    page = words(browser.get(f"/questions/{Question.objects.get().id}"))
+    assert "to use “write file” through notes (asking first); to do 3 other things, until" in page
 
 
 def test_a_lookup_is_chosen_without_json(world):
