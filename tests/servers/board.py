@@ -113,9 +113,9 @@ async def posts_and_hangs(board, context, params):
     await asyncio.sleep(600)
 
 
-async def posts_and_raises(board, context, params):
+async def posts_and_raises(board, context, params, code=types.INVALID_PARAMS):
     await posts(board, context, params)
-    raise MCPError(types.INVALID_PARAMS, "Its result does not fit its schema.")
+    raise MCPError(code, "Its result does not fit its schema.")
 
 
 async def fails(board, context, params):

@@ -9,8 +9,8 @@ from recovery.connectors.mcp.streams import Awaited
 from recovery.connectors.results import MAX_BODY_BYTES, Answered, NotSent, SendResult, Unknown
 
 NO_SUCH_METHOD, _INVALID_PARAMS, UNSUPPORTED_VERSION = -32601, -32602, -32022
-# With a 4xx, these say that the request reached no tool. Others, even "invalid params", can follow the tool's work.
-_BEFORE_ANY_TOOL = (-32700, -32600, -32020, NO_SUCH_METHOD, UNSUPPORTED_VERSION)
+# With a 4xx, these say that the request reached no tool. A tool can raise any other after its work, or pass it on.
+_BEFORE_ANY_TOOL = (-32700, -32020, UNSUPPORTED_VERSION)
 
 
 class Failed(Exception):

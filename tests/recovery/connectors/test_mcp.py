@@ -2,6 +2,7 @@
 
 import json
 import time
+from functools import partial
 
 import pytest
 
@@ -41,6 +42,12 @@ def test_an_error_proves_nothing_unless_the_owner_says_that_errors_have_no_effec
     assert [verdict(posting(board).send()) for _ in range(2)] == ["Unknown", "Unknown"]
     assert verdict(posting(board, {"errors_have_no_effect": True}).send()) == "Answered refused"
     assert (board.calls, board.posts) == (["post"] * 3, [NOTICE["text"]])
+
+
+@pytest.mark.parametrize("code", [-32600, -32601])
+def test_an_error_that_a_tool_passes_on_after_its_effect_is_no_refusal(board, code):
+    board.plans.append(partial(plans.posts_and_raises, code=code))
+    assert (verdict(posting(board).send()), board.posts) == ("Unknown", [NOTICE["text"]])
 
 
 def test_a_server_that_hangs_is_called_once_and_its_lookup_finds_the_effect(board):
