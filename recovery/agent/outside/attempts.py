@@ -110,22 +110,36 @@ def begin(*, operation_id: UUID, by: Account) -> Lease | None:
     return _change(operation_id, by, act)
 
 
-def begin_new(draft: Draft, wanted: finding.Wanted, *, is_safe_to_repeat: bool) -> Lease | None:
-    """Commits a call together with its first attempt. If it has a twin, or cannot begin at once, it stores nothing."""
-    context = draft.context
+def store_ready(draft: Draft) -> bool:
+    """Commits a call that its agent may begin, and so needs no worker. If anything is in its way, it stores nothing."""
     with suppress(writes.NeedsTransaction):
         with writes.batched() as batch:
-            operation = draft.add().operation
-            tasks.release(operation.task)
-            finding.record(wanted, operation.id, is_origin=True)
-            new = snapshots.of_new(operation, context.now, context.version, draft.grant_version)
-            if not isinstance(found := review.review(operation, new.now, new.around), review.Ready):
+            new, ready = _add(draft)
+        return bool(ready) and new.write(batch)
+    return False
+
+
+def begin_new(draft: Draft, wanted: finding.Wanted, *, is_safe_to_repeat: bool) -> Lease | None:
+    """Commits a call together with its first attempt. If it has a twin, or cannot begin at once, it stores nothing."""
+    with suppress(writes.NeedsTransaction):
+        with writes.batched() as batch:
+            new, ready = _add(draft)
+            if not ready:
                 return None
-            lease = _lease(operation, sending.commit_attempt(found, worker=AGENT))
-            live.announce()
+            finding.record(wanted, new.operation.id, is_origin=True)
+            lease = _lease(new.operation, sending.commit_attempt(ready, worker=AGENT))
         if new.write(batch, first=finding.has_no_twin(draft.proposal, is_safe_to_repeat=is_safe_to_repeat)):
             return lease
     return None
+
+
+def _add(draft: Draft) -> tuple[snapshots.Snapshot, review.Ready | None]:
+    """Adds the call to the open batch, with a task that waits for its agent, and reviews it."""
+    context, operation = draft.context, draft.add().operation
+    tasks.release(operation.task)
+    live.announce()
+    new = snapshots.of_new(operation, context.now, context.version, draft.grant_version)
+    return new, found if isinstance(found := review.review(operation, new.now, new.around), review.Ready) else None
 
 
 def renew(*, operation_id: UUID, fence: int, by: Account) -> Lease:

@@ -13,9 +13,10 @@ from ledger import proposals
 from ledger.errors import Conflict
 from ledger.models import Account, Grant, Operation, Outcome, State
 from recovery.agent import loop, reading
-from recovery.agent.outside import drafts, inline
+from recovery.agent.outside import attempts, drafts, inline
 from recovery.agent.outside.details import Details
 from recovery.agent.outside.drafts import NewOperation
+from recovery.engine import destinations
 from recovery.engine.models import Step
 from recovery.engine.operations import proposing, snapshots
 from recovery.engine.operations.locking import change
@@ -42,6 +43,9 @@ def propose(
     if not context.is_known:
         try:
             draft = drafts.prepare(request, by, context)
+            is_own_tool = destinations.is_sent_by_agent(context.version.destination)
+            if is_own_tool and draft.may_begin_at_once and attempts.store_ready(draft):
+                return Proposed(operation_id, True)
             if not (ran := wait > 0 and inline.run(draft, on_begun=on_begun)):
                 start(draft.store(), wait=wait)
             return Proposed(operation_id, True, ran if isinstance(ran, Details) else None)

@@ -7,6 +7,7 @@ from ledger.errors import Invalid
 from ledger.models import Attempt, Movement
 from recovery.agent import control, loop
 from recovery.engine import grants
+from recovery.runtime.models import Wakeup
 from tests.recovery.agent.outside.agents import Agent
 from tests.servers.model import call, calls
 from tests.servers.shop import payment, terms
@@ -43,6 +44,12 @@ def test_no_worker_begins_it_and_the_agents_answer_completes_its_task(world, age
     assert standing(agent.task) == "completed recorded applied"
     refused = [agent.act("begin"), *(agent.act("answer", fence=fence, outcome="not_sent") for fence in (1, 2))]
     assert [each.status_code for each in refused] == [409, 409, 422]
+
+
+def test_the_usual_call_needs_no_worker(agent):
+    assert agent.act("begin").status_code == 201
+    assert agent.act("answer", fence=1, outcome="applied").json()["status"] == "done"
+    assert (standing(agent.task), agent.task.fence, Wakeup.objects.count()) == ("completed recorded applied", 0, 0)
 
 
 def test_of_simultaneous_begins_one_wins(agent):
