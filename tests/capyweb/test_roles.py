@@ -28,6 +28,7 @@ def migrated(tmp_path_factory: pytest.TempPathFactory, urls: dict[str, str]) -> 
     return instance
 
 
+@pytest.mark.slow
 def test_a_check_passes_only_while_its_role_runs(migrated: Instance) -> None:
     with subprocess.Popen([*CAPYWEB, "run", "sweeper"], env=migrated.environment) as sweeper:
         try:

@@ -3,12 +3,14 @@ import sys
 from pathlib import Path
 
 import httpx
+import pytest
 
 from tests.servers.instance import Instance
 
 CHECKOUT = Path(__file__).parents[2]
 
 
+@pytest.mark.slow
 def test_the_wheel_serves_a_page_and_its_stylesheet_from_outside_the_checkout(tmp_path: Path) -> None:
     site = tmp_path / "site"
     subprocess.run(

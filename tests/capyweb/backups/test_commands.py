@@ -28,6 +28,7 @@ FIXTURE = Path(__file__).with_name("backup-1.zip")
 ITS_KEY = "the encryption key of a fixture, and of nothing else"
 
 
+@pytest.mark.slow
 def test_no_duplicate_follows_when_the_original_went_on_after_the_backup(world, tmp_path):
     file, sent = tmp_path / "backup.zip", []
     with Shop() as deduplicating, Shop() as searchable, Shop() as blind:

@@ -201,6 +201,7 @@ def test_a_trial_that_left_no_record_stays_in_the_denominator(run):
     assert (totals["injected"], totals["unexpected"]) == (3, 1)
 
 
+@pytest.mark.slow
 def test_it_fails_when_the_rule_is_swapped_for_always_resend(tmp_path):
     drill = start(tmp_path, "--card=kill-after-ack/blind", PYTHONPATH=str(Path(__file__).with_name("always_resend")))
     out, err = drill.communicate()
@@ -210,6 +211,7 @@ def test_it_fails_when_the_rule_is_swapped_for_always_resend(tmp_path):
     assert json.loads((tmp_path / "results/trials.jsonl").read_text())["scripted"]
 
 
+@pytest.mark.slow
 def test_ctrl_c_counts_every_planned_trial_and_leaves_nothing_behind(tmp_path):
     drill = start(tmp_path, "--card=frozen-worker", "--repeats=2", "--json")
     processes = mid_trial(tmp_path, drill)
