@@ -107,7 +107,10 @@ def begin(*, operation_id: UUID, by: Account) -> Lease | None:
         review.review(operation, now)
         return None
 
-    return _change(operation_id, by, act)
+    # A first attempt, begun or not, gives a task that has never needed a worker nothing to do.
+    operation = (snapshot := _read(operation_id, by)).operation
+    is_untouched = not (operation.task.fence or operation.all_attempts or operation.unseen_since)
+    return change(snapshot, act, by_task=operation.task_id if is_untouched else None)
 
 
 def store_ready(draft: Draft) -> bool:
