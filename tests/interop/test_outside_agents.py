@@ -110,6 +110,7 @@ def test_killed_after_the_effect_and_resumed_five_times(recipe, shop, name, guar
     assert (set(refunded(shop)), len(shop.effects) - 5) == (set(range(5)), duplicates)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", RECIPES)
 def test_of_three_parallel_calls_only_the_approved_one_runs_and_replanning_asks_nobody(recipe, office, shop, name):
     agent, at_first = recipe(name, ask_first=True), office.told()

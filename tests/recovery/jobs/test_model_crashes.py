@@ -176,6 +176,7 @@ def test_killed_in_a_send_that_cannot_be_looked_up_it_waits_for_a_person(instanc
     assert shop.counts == (1, 1)
 
 
+@pytest.mark.slow
 def test_corrections_survive_the_death_of_every_process(instance, shop, model, start):
     cut = done(held=True)
     model.plan(reporter, cut)

@@ -64,10 +64,8 @@ def arrive(page, text):
     assert_usable(page)
 
 
-@pytest.mark.parametrize(
-    ("width", "hands"),
-    [pytest.param(PHONE, Pointer, id="phone"), pytest.param(DESKTOP, Keyboard, id="keyboard", marks=pytest.mark.slow)],
-)
+@pytest.mark.slow
+@pytest.mark.parametrize(("width", "hands"), [(PHONE, Pointer), (DESKTOP, Keyboard)], ids=["phone", "keyboard"])
 def test_a_founder_sets_up_starts_a_task_follows_the_email_and_decides(tmp_path, migrated_cluster, width, hands):
     with (
         Instance(tmp_path, cluster=migrated_cluster) as instance,

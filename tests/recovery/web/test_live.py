@@ -27,6 +27,7 @@ def page(instance):
         yield page
 
 
+@pytest.mark.slow
 def test_every_page_fits_and_passes_axe_on_a_phone_in_the_dark_and_on_a_desk_in_the_light(instance, page, shop, model):
     def made(path, body):
         return instance.call("POST", path, body).raise_for_status().json()
